@@ -1,0 +1,1 @@
+"""Exact k-nearest-neighbor models over HTTP."""

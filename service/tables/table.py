@@ -1,0 +1,110 @@
+"""The typed table that every format is read into."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NotRequired, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, ConfigDict
+from typing_extensions import TypedDict
+
+Kind = Literal["text", "integer", "number", "boolean"]
+"""What a column's values were when they were sent, and so how they are given back."""
+
+DTYPES: dict[Kind, pl.DataType] = {
+    "text": pl.String(),
+    "integer": pl.Int64(),
+    "number": pl.Float64(),
+    "boolean": pl.Boolean(),
+}
+MAX_MAGNITUDE = 1e100
+
+
+class Notice(TypedDict):
+    """Something that the caller should know, and that did not stop the request."""
+
+    msg: str
+    feature: NotRequired[str]
+    row: NotRequired[int]
+
+
+class Feature(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    type: Literal["number", "category", "datetime"]
+    kind: Kind = "number"
+
+
+class Schema(BaseModel):
+    """What a model's columns are. It is inferred once, and later rows are read by it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    features: tuple[Feature, ...]  # in the order of array rows
+    metadata: dict[str, Kind] = {}
+    ignored: tuple[str, ...] = ()
+    label_column: str | None = None
+    label_kind: Kind
+    id_column: str | None = None
+    id_kind: Literal["text", "integer"] | None = None  # None where ids are generated
+    weight_column: str | None = None
+
+    @cached_property
+    def numeric(self) -> tuple[Feature, ...]:
+        """The features that are measured as numbers, dates included."""
+        return tuple(feature for feature in self.features if feature.type != "category")
+
+    @cached_property
+    def categorical(self) -> tuple[Feature, ...]:
+        return tuple(feature for feature in self.features if feature.type == "category")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows that have passed every typing rule.
+
+    `numbers` is (rows, `schema.numeric`), C-contiguous uint8, float32 or float64, with NaN for a missing value
+    and dates as seconds since 1970. `categories` has a String series per `schema.categorical` and `metadata` a
+    series per `schema.metadata`, with null for a missing value. Rows to predict have features only.
+    """
+
+    schema: Schema
+    numbers: np.ndarray
+    categories: tuple[pl.Series, ...] = ()
+    metadata: tuple[pl.Series, ...] = ()
+    labels: pl.Series | None = None
+    ids: pl.Series | None = None
+    weights: np.ndarray | None = None
+    warnings: list[Notice] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(
+            self,
+            numbers=self.numbers[rows],
+            categories=tuple(column[rows] for column in self.categories),
+            metadata=tuple(column[rows] for column in self.metadata),
+            labels=None if self.labels is None else self.labels[rows],
+            ids=None if self.ids is None else self.ids[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )
+
+
+def concatenate(tables: list[Table]) -> Table:
+    """Stored rows of one schema, in order."""
+    first = tables[0]
+    if len(tables) == 1:
+        return first
+    return Table(
+        first.schema,
+        np.concatenate([table.numbers for table in tables]),
+        tuple(map(pl.concat, zip(*(table.categories for table in tables), strict=True))),
+        tuple(map(pl.concat, zip(*(table.metadata for table in tables), strict=True))),
+        pl.concat([table.labels for table in tables if table.labels is not None]),
+        pl.concat([table.ids for table in tables if table.ids is not None]),
+        None if first.weights is None else np.concatenate([t.weights for t in tables if t.weights is not None]),
+    )
