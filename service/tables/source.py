@@ -26,6 +26,7 @@ class File:
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    max_bytes: int = 2**30  # the most that a compressed file may expand to
 
 
 Source = JsonRows | File

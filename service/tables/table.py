@@ -19,6 +19,7 @@ DTYPES: dict[Kind, pl.DataType] = {
     "boolean": pl.Boolean(),
 }
 MAX_MAGNITUDE = 1e100
+MAX_FEATURES = 10_000
 
 
 class Notice(TypedDict):
@@ -35,6 +36,7 @@ class Feature(BaseModel):
     name: str
     type: Literal["number", "category", "datetime"]
     kind: Kind = "number"
+    day_first: bool | None = None  # whether 01/02/2024 is in February, if the training file settled it
 
 
 class Schema(BaseModel):
@@ -50,6 +52,7 @@ class Schema(BaseModel):
     id_column: str | None = None
     id_kind: Literal["text", "integer"] | None = None  # None where ids are generated
     weight_column: str | None = None
+    decimal: Literal[".", ","] | None = None  # the training file's mark, for later files that do not prove theirs
 
     @cached_property
     def numeric(self) -> tuple[Feature, ...]:
@@ -59,6 +62,21 @@ class Schema(BaseModel):
     @cached_property
     def categorical(self) -> tuple[Feature, ...]:
         return tuple(feature for feature in self.features if feature.type == "category")
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @cached_property
+    def places(self) -> list[int]:
+        """Each feature's place among the numeric features followed by the categorical ones."""
+        places = {feature.name: place for place, feature in enumerate((*self.numeric, *self.categorical))}
+        return [places[name] for name in self.names]
+
+    @cached_property
+    def dates(self) -> list[int]:
+        """The places of the dates among the numeric features."""
+        return [place for place, feature in enumerate(self.numeric) if feature.type == "datetime"]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,161 @@
+"""What a column is, judged from its name and its cells."""
+
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from service.errors import shorten
+from service.tables import cells, numbers
+from service.tables.raw import Column, Raw, is_identifier_name, list_name
+from service.tables.source import Roles
+from service.tables.table import Feature, Kind, Notice
+
+MIN_ROWS_TO_JUDGE_TEXT = 20
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A feature with its values; without `feature`, metadata; and without `values`, a column that is left out."""
+
+    values: pl.Series | None = None
+    feature: Feature | None = None
+    warnings: list[Notice] = field(default_factory=list)
+
+
+def infer(column: Column, roles: Roles, raw: Raw) -> Typed:
+    column, names = cells.present(column), {column.name, list_name(column.name)}
+    if not names.isdisjoint(roles.metadata):
+        return _metadata(column, "is listed under metadata")
+    if not column.cells.count():
+        return Typed(warnings=no_value(column.name))
+    if not names.isdisjoint(roles.categorical):
+        return _category(column)
+    if not names.isdisjoint(roles.numeric):
+        return _listed_number(column, raw)
+    if is_identifier_name(column.name):
+        return _metadata(column, "is named like an id", "numeric or categorical")
+    return _by_cells(column, raw)
+
+
+def no_value(name: str) -> list[Notice]:
+    return [{"feature": name, "msg": f"Column '{shorten(name)}' has no value and was left out."}]
+
+
+def _by_cells(column: Column, raw: Raw) -> Typed:
+    if column.cells.dtype == pl.Boolean:
+        return _category(column)
+    if _holds_numbers(column):
+        return _number(column, "which otherwise holds numbers", _or_list(column))
+    if _holds_dates(column):
+        return _datetime(column, raw)
+    distinct = column.cells.drop_nulls().n_unique()
+    if len(raw) >= MIN_ROWS_TO_JUDGE_TEXT and distinct > len(raw) / 2:
+        return _metadata(column, f"has {distinct:,} distinct texts in {len(raw):,} rows", "categorical")
+    return replace(_category(column), warnings=_numbers_as_categories(column))
+
+
+def _holds_numbers(column: Column) -> bool:
+    """Numbers, perhaps with strays that have to be corrected."""
+    if column.cells.dtype != pl.String:
+        return column.cells.dtype.is_numeric()
+    if column.origin.syntax != "text":
+        return column.mixed_numbers is not None and column.mixed_numbers.count() > 0
+    few = numbers.sample(column.cells)
+    if _are_numbers(few).sum() < len(few) / 4:
+        return False
+    text = column.cells.drop_nulls()
+    strays = text.filter(~_are_numbers(text))
+    return len(strays) <= len(text) / 10 or (len(strays) < len(text) / 2 and strays.n_unique() <= 2)
+
+
+def _are_numbers(text: pl.Series) -> pl.Series:
+    """With either decimal mark, so that a column that mixes the two is refused and not taken for categories."""
+    return numbers.written_numbers(text, ".").is_not_null() | numbers.written_numbers(text, ",").is_not_null()
+
+
+def _holds_dates(column: Column) -> bool:
+    if column.cells.dtype != pl.String:
+        return column.cells.dtype == pl.Datetime
+    few = replace(column, cells=numbers.sample(column.cells))
+    if not few.cells.str.contains(r"\d").any():
+        return False
+    readable = cells.loose_dates(few, True).is_not_null() | cells.loose_dates(few, False).is_not_null()
+    strays = few.cells.filter(~readable)
+    return len(strays) <= len(readable) / 10 or (len(strays) < len(readable) / 2 and strays.n_unique() <= 2)
+
+
+def _listed_number(column: Column, raw: Raw) -> Typed:
+    if column.cells.dtype == pl.Boolean:
+        column = replace(column, cells=column.cells.cast(pl.Int64))
+    if _holds_dates(column):
+        return _datetime(column, raw)
+    return _number(column, "which is listed under numeric", "Correct it, or leave the value out")
+
+
+def _number(column: Column, problem: str, advice: str) -> Typed:
+    values = cells.as_numbers(column, problem, advice)
+    kind: Kind = "integer" if ((values == values.floor()) & (values.abs() <= 2.0**53)).all() else "number"
+    return Typed(values, Feature(name=column.name, type="number", kind=kind), _spelling_warnings(column))
+
+
+def _spelling_warnings(column: Column) -> list[Notice]:
+    if column.cells.dtype != pl.String:
+        return []
+    warnings = []
+    if units := column.cells.str.extract(numbers.UNIT_PATTERN, 0).drop_nulls().unique().sort().to_list():
+        warnings.append(cells.notice(column, f"was read as numbers, without its {' and '.join(units)} signs"))
+    if column.cells.str.contains(",", literal=True).any():
+        mark = cells.decimal_mark(column)
+        if mark != "," or column.origin.decimal != ",":
+            reading = "decimals" if mark == "," else "thousands"
+            warnings.append(cells.notice(column, f"was read as numbers in which a comma marks {reading}"))
+    return warnings
+
+
+def _datetime(column: Column, raw: Raw) -> Typed:
+    day_first, warnings = cells.proven_day_order(column), []
+    if day_first is None and cells.has_day_order(column):
+        day_first = _usual_day_order(column, raw)
+        order = "day before the month" if day_first else "month before the day"
+        warnings = [] if day_first is None else [cells.notice(column, f"was read as dates with the {order}")]
+    values = cells.as_dates(column, day_first, "which otherwise holds dates", _or_list(column))
+    return Typed(values, Feature(name=column.name, type="datetime", day_first=day_first), warnings)
+
+
+def _usual_day_order(column: Column, raw: Raw) -> bool | None:
+    """The order that the file's other dates prove. Failing that: dates with dots are written day first everywhere."""
+    proven = {cells.proven_day_order(other) for other in raw.columns.values()} - {None}
+    if len(proven) == 1:
+        return proven.pop()
+    return True if column.cells.str.contains(r"^\d+\.").all() else None
+
+
+def _category(column: Column) -> Typed:
+    kind = _lossless_kind(column)
+    return Typed(cells.as_categories(column, kind), Feature(name=column.name, type="category", kind=kind))
+
+
+def _metadata(column: Column, reason: str, remedy: str | None = None) -> Typed:
+    advice = f"; list it under {remedy} to measure it" if remedy else ""
+    warning = cells.notice(column, f"{reason}, so it is stored but not measured{advice}")
+    return Typed(cells.as_kind(column, _lossless_kind(column)), warnings=[warning])
+
+
+def _lossless_kind(column: Column) -> Kind:
+    """Sections 1.1 and 1.10 are the same number, so they stay text."""
+    kind = cells.written_kind(column)
+    merges = kind == "number" and cells.as_kind(column, kind).n_unique() < column.cells.n_unique()
+    return "text" if merges else kind
+
+
+def _numbers_as_categories(column: Column) -> list[Notice]:
+    if column.origin.syntax == "json":
+        return []
+    few = numbers.sample(column.cells)
+    if _are_numbers(few).sum() < len(few) / 4:
+        return []
+    return [cells.notice(column, "holds numbers as or among text, and is measured as categories")]
+
+
+def _or_list(column: Column) -> str:
+    return f"Correct it, or list '{shorten(column.name)}' under categorical"

@@ -1,0 +1,92 @@
+"""The numeric features, handled all at once and a few rows at a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from service import work
+from service.errors import Invalid, shorten
+from service.tables.raw import Raw
+from service.tables.table import MAX_MAGNITUDE
+
+PIECE_CELLS = 2**17
+_EXACT_INTEGERS = 2**53
+
+
+def row_slices(shape: Sequence[int]) -> Iterator[slice]:
+    for rows in work.slices(shape[0], max(1, PIECE_CELLS // max(1, shape[1]))):
+        work.checkpoint()
+        yield rows
+
+
+def empty_columns(matrix: np.ndarray) -> np.ndarray:
+    return _columns_where_all(matrix, np.isnan)
+
+
+def whole_columns(matrix: np.ndarray) -> np.ndarray:
+    if matrix.dtype == np.uint8:
+        return np.ones(matrix.shape[1], bool)
+    return _columns_where_all(matrix, lambda piece: ~(piece > np.floor(piece)) & ~(np.abs(piece) > _EXACT_INTEGERS))
+
+
+def first_too_large(matrix: np.ndarray) -> tuple[int, int] | None:
+    """The row and column of the first value that is infinite or past the largest magnitude."""
+    if matrix.dtype.kind == "f":
+        for rows in row_slices(matrix.shape):
+            if (wrong := np.abs(matrix[rows]) > np.float64(MAX_MAGNITUDE)).any():
+                row, column = np.argwhere(wrong)[0].tolist()
+                return rows.start + row, column
+    return None
+
+
+def holds(dtype: type[np.generic], matrix: np.ndarray) -> bool:
+    """Whether `dtype` loses nothing of the values."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        pieces = (matrix[rows] for rows in row_slices(matrix.shape))
+        gaps = dtype is not np.uint8
+        return matrix.dtype == dtype or all(np.array_equal(p.astype(dtype), p, equal_nan=gaps) for p in pieces)
+
+
+def narrowed(matrix: np.ndarray) -> np.ndarray:
+    """In the narrowest of uint8, float32 and float64 that loses nothing."""
+    dtype = next((dtype for dtype in (np.uint8, np.float32) if holds(dtype, matrix)), np.float64)
+    if matrix.dtype != dtype:
+        work.reserve(matrix.size * np.dtype(dtype).itemsize)
+    return np.require(matrix, dtype, ["C", "A", "W"])
+
+
+def assemble(raw: Raw, names: Sequence[str], converted: Mapping[str, pl.Series]) -> np.ndarray:
+    """The columns `names`, from the raw matrix or from `converted`, checked for magnitude."""
+    matrix = raw.matrix if list(names) == raw.in_matrix else _gathered(raw, names, converted)
+    if wrong := first_too_large(matrix):
+        row, name = wrong[0], names[wrong[1]]
+        place = f"{raw.origin.place(row)} has {matrix[wrong]:g} in column '{shorten(name)}'"
+        detail = f"{place}, which is infinite or past 1e100 in magnitude. Correct it, or leave the value out."
+        raise Invalid(detail, [raw.origin.fault(row, name, "expected a finite number of at most 1e100")])
+    return matrix
+
+
+def _gathered(raw: Raw, names: Sequence[str], converted: Mapping[str, pl.Series]) -> np.ndarray:
+    dtype = np.dtype(np.float64) if converted else raw.matrix.dtype
+    work.reserve(len(raw) * len(names) * dtype.itemsize)
+    matrix = np.empty((len(raw), len(names)), dtype)
+    places = {name: place for place, name in enumerate(raw.in_matrix)}
+    sources = np.array([places.get(name, 0) for name in names], np.intp)
+    extra = {place: converted[name].to_numpy() for place, name in enumerate(names) if name in converted}
+    for rows in row_slices(matrix.shape):
+        if places:
+            matrix[rows] = raw.matrix[rows].take(sources, axis=1)
+        for place, values in extra.items():
+            matrix[rows, place] = values[rows]
+    return matrix
+
+
+def _columns_where_all(matrix: np.ndarray, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """A column is looked at only until it fails, which for most is in the first rows."""
+    passing = np.ones(matrix.shape[1], bool)
+    for rows in row_slices(matrix.shape):
+        if not passing.any():
+            break
+        passing[passing] = test(matrix[rows] if passing.all() else matrix[rows][:, passing]).all(axis=0)
+    return passing

@@ -1,0 +1,145 @@
+"""The rows of a new model, whose columns' types are inferred."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from service import work
+from service.errors import Fault, Invalid, listing, shorten
+from service.tables import cells, labels, matrix
+from service.tables.formats import read_raw
+from service.tables.inference import Typed, infer, no_value
+from service.tables.raw import Raw, Wanted, is_index_name, list_name, no_such_column, too_wide
+from service.tables.source import Roles, Source
+from service.tables.table import MAX_FEATURES, Feature, Notice, Schema, Table
+
+
+@dataclass(frozen=True)
+class Ids:
+    values: pl.Series | None = None
+    column: str | None = None
+
+
+def read_new(source: Source, roles: Roles) -> Table:
+    fields = _fields_by_column(roles)
+    raw = read_raw(source, _wanted(roles, fields))
+    _check_roles(raw, roles, fields)
+    raw, label_values = labels.drop_unlabeled(raw, labels.new_labels(labels.label_source(raw, roles.label_column)))
+    ids = find_ids(raw, roles)
+    weights = labels.row_weights(raw.column(roles.weight_column, "weight_column")) if roles.weight_column else None
+    typed = type_columns(raw, roles, {roles.label_column, roles.weight_column, ids.column})
+    schema = _schema(raw, roles, typed, label_values, ids)
+    values = {name: each.values for name, each in typed.items() if each.values is not None}
+    numeric = [feature.name for feature in schema.numeric]
+    return Table(
+        schema,
+        matrix.narrowed(matrix.assemble(raw, numeric, {name: values[name] for name in numeric if name in values})),
+        tuple(values[feature.name].rename(feature.name) for feature in schema.categorical),
+        tuple(values[name].rename(name) for name in schema.metadata),
+        label_values,
+        ids.values,
+        weights,
+        raw.warnings + _id_warnings(ids, roles) + [warning for each in typed.values() for warning in each.warnings],
+    )
+
+
+def find_ids(raw: Raw, roles: Roles) -> Ids:
+    if raw.ids:
+        return Ids(labels.new_ids(raw.ids))
+    if roles.id_column is not None:
+        return Ids(labels.new_ids(raw.column(roles.id_column, "id_column")), roles.id_column)
+    taken = _fields_by_column(roles)
+    names = [name for name in raw.names if name.lower() == "id"] + list(filter(is_index_name, raw.names))
+    for name in (name for name in names if name in raw.columns and name not in taken):
+        if (values := labels.possible_ids(cells.present(raw.columns[name]))) is not None:
+            return Ids(values, name)
+    return Ids()
+
+
+def type_columns(raw: Raw, roles: Roles, spoken_for: set[str | None]) -> dict[str, Typed]:
+    """Every other column, in order. The values of a feature that is in the raw matrix stay there."""
+    typed = _matrix_columns(raw)
+    for name in roles.ignore:
+        warning: Notice = {"feature": name, "msg": f"Column '{shorten(name)}' is listed under ignore and was left out."}
+        typed[name] = Typed(warnings=[warning])
+    for name in raw.names:
+        if name in raw.columns and name not in spoken_for:
+            work.checkpoint()
+            typed[name] = infer(raw.columns[name], roles, raw)
+    return {name: typed[name] for name in raw.names if name in typed}
+
+
+def _matrix_columns(raw: Raw) -> dict[str, Typed]:
+    facts = zip(raw.in_matrix, matrix.empty_columns(raw.matrix), matrix.whole_columns(raw.matrix), strict=True)
+    return {
+        name: Typed(warnings=no_value(name))
+        if empty
+        else Typed(feature=Feature(name=name, type="number", kind="integer" if whole else "number"))
+        for name, empty, whole in facts
+    }
+
+
+def _fields_by_column(roles: Roles) -> dict[str, str]:
+    """The request's field that names each column."""
+    fields: dict[str, str] = {}
+    for field, named in vars(roles).items():
+        for name in [named] if isinstance(named, str) else named or ():
+            if fields.setdefault(name, field) != field:
+                detail = f"Column '{shorten(name)}' is named under both {fields[name]} and {field}; choose one."
+                raise Invalid(detail, [Fault(("body", field), f"also named under {fields[name]}")])
+    return fields
+
+
+def _wanted(roles: Roles, fields: dict[str, str]) -> Wanted:
+    verbatim = frozenset(fields.keys() - roles.numeric)
+    return Wanted(
+        required=() if roles.label_column is None else (roles.label_column,),
+        optional=tuple(name for name in fields if name != roles.label_column),
+        verbatim=verbatim,
+        unmeasured=verbatim.difference(roles.categorical),
+        nested=frozenset(roles.metadata),
+        ignored=frozenset(roles.ignore),
+    )
+
+
+def _check_roles(raw: Raw, roles: Roles, fields: dict[str, str]) -> None:
+    for column, given, choice in (
+        (roles.label_column, raw.labels, ("labels", "label_column")),
+        (roles.id_column, raw.ids, ("row_ids", "id_column")),
+    ):
+        if given and column is not None:
+            raise Invalid("Give {} or {}, not both.".format(*choice), [Fault(("body", choice[1]), "one too many")])
+    names = {*raw.names, *map(list_name, raw.names)}
+    for name, field in fields.items():
+        if name not in names:
+            raise no_such_column(name, field, raw.names)
+
+
+def _schema(raw: Raw, roles: Roles, typed: dict[str, Typed], label_values: pl.Series, ids: Ids) -> Schema:
+    features = tuple(each.feature for each in typed.values() if each.feature)
+    if not features:
+        unmeasured = f" ({listing(list(typed))} cannot be measured as sent)" if typed else ""
+        detail = f"No feature is left{unmeasured}; send a column with values, or list one under numeric or categorical."
+        raise Invalid(detail, [Fault(("body", "rows"), "no feature")])
+    if len(features) > MAX_FEATURES:
+        raise too_wide(len(features))
+    others = {name: each.values for name, each in typed.items() if not each.feature}
+    id_kind: Any = None if ids.values is None else cells.kind_of(ids.values)
+    return Schema(
+        features=features,
+        metadata={name: cells.kind_of(values) for name, values in others.items() if values is not None},
+        ignored=tuple(name for name, values in others.items() if values is None),
+        label_column=roles.label_column,
+        label_kind=cells.kind_of(label_values),
+        id_column=ids.column,
+        id_kind=id_kind,
+        weight_column=roles.weight_column,
+        decimal="," if raw.origin.decimal == "," else None,
+    )
+
+
+def _id_warnings(ids: Ids, roles: Roles) -> list[Notice]:
+    if ids.column is None or roles.id_column is not None:
+        return []
+    return [{"feature": ids.column, "msg": f"Column '{shorten(ids.column)}' gives the row ids and is not measured."}]

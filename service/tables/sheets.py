@@ -1,0 +1,82 @@
+"""The reader of xlsx workbooks. A sheet is written out as text, and then read by the rules of any other file."""
+
+import io
+import re
+import zipfile
+
+import fastexcel
+import polars as pl
+
+from service import work
+from service.errors import shorten
+from service.tables import sizes
+from service.tables.delimited import read_delimited
+from service.tables.frames import reading
+from service.tables.raw import Raw, Wanted, folded, no_rows
+from service.tables.source import File
+
+_CELL_BYTES = 32
+_COLUMN = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)""")
+_ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*(\d+)""")
+
+
+def read_xlsx(file: File, wanted: Wanted) -> Raw:
+    with reading("an xlsx workbook"):
+        sizes.admit(sizes.of_zip(file.data), file.max_bytes)
+        sizes.admit(_CELL_BYTES * _largest_grid(file.data), file.max_bytes)
+        book = fastexcel.read_excel(file.data)
+        name, text = _chosen_sheet(book, wanted)
+        sizes.admit(sum(int(column.str.len_bytes().cast(pl.Int64).sum()) for column in text), file.max_bytes)
+        data = _exact(text, _load(book, name, "float")).write_csv(include_header=False).encode()
+    raw = read_delimited(File(data, feature_names=file.feature_names, separator=",", decimal=file.decimal), wanted)
+    if len(book.sheet_names) > 1:
+        raw.warnings.append({"msg": f"Of the workbook's sheets, only '{shorten(name)}' was read."})
+    return raw
+
+
+def _largest_grid(data: bytes) -> int:
+    """A sheet is held as a full rectangle, however few cells it has, so one far cell could take all memory."""
+    largest = 0
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for member in archive.infolist():
+            rows, columns, tail = 0, 0, b""
+            with archive.open(member) as stream:
+                while piece := stream.read(2**17):
+                    work.checkpoint()
+                    text, tail = tail + piece, piece[-64:]
+                    rows = max([rows, *map(int, set(_ROW.findall(text)))])
+                    columns = max([columns, *map(_column_number, set(_COLUMN.findall(text)))])
+            largest = max(largest, rows * columns)
+    return largest
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter & 31) * 26**place for place, letter in enumerate(letters[:8][::-1]))
+
+
+def _chosen_sheet(book: fastexcel.ExcelReader, wanted: Wanted) -> tuple[str, pl.DataFrame]:
+    """The first sheet that names a required column, or else the first that holds anything."""
+    required, first = {folded(name) for name in wanted.required}, None
+    for name in book.sheet_names:
+        work.checkpoint()
+        if (text := _load(book, name, "string")).is_empty():
+            continue
+        if not required or any(folded(cell) in required for row in text.head(50).rows() for cell in row if cell):
+            return name, text
+        first = first or (name, text)
+    if first is None:
+        raise no_rows()
+    return first
+
+
+def _load(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:
+    return pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
+
+
+def _exact(text: pl.DataFrame, floats: pl.DataFrame) -> pl.DataFrame:
+    """fastexcel rounds the numbers that it gives as text, so those are taken from a second reading."""
+    cells, numbers = pl.concat(text.get_columns()), pl.concat(floats.get_columns())
+    rounded = (cells.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    exact = numbers.cast(pl.String).zip_with(rounded, cells)
+    frame = pl.DataFrame({str(place): exact.slice(place * len(text), len(text)) for place in range(text.width)})
+    return frame.select(column for column in frame if column.count())
