@@ -1,0 +1,194 @@
+"""A fitted model. It never changes: a write gives a new one that shares this one's arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from service.errors import Fault, Invalid, NotFound, shorten
+from service.model.filters import Where, selections
+from service.model.prediction import Neighbors, Prediction
+from service.model.projection import fit_projection
+from service.model.queries import Encoder
+from service.model.rows import NO_ROWS, Rows
+from service.model.scaling import fit_scaling
+from service.model.settings import Choices, Weights, check, check_k, refusal, resolve
+from service.model.space import Space
+from service.model.state import State
+from service.search import merge
+from service.tables import Table
+
+REFIT_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Change:
+    """A write to the rows. `added` has its ids, and a row of it replaces an earlier row of the same id."""
+
+    added: Table | None = None
+    removed: pl.Series | None = None
+
+
+class Model:
+    def __init__(self, state: State, rows: Rows) -> None:
+        self.state, self.rows = state, rows
+        self.settings, self.schema, self.n_rows = state.settings, state.columns, rows.count
+
+    @classmethod
+    def fit(cls, table: Table, choices: Choices) -> "Model":
+        table = with_ids(table)
+        return cls.restore(fit_state(table, choices), table)
+
+    @classmethod
+    def restore(cls, state: State, table: Table) -> "Model":
+        """Index stored rows under a stored state. Nothing is refitted."""
+        check(state.settings, state.columns, len(table))
+        space = Space(state.columns, state.settings, state.scaling, state.projection)
+        return cls(state, Rows.of(table, space, classify=state.settings.task == "classification"))
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes + 512 * len(self.schema.features)
+
+    def refit(self, changes: Choices, rows: np.ndarray | None = None) -> "Model":
+        """With these settings changed, on all the rows or on the given row numbers."""
+        return self._refitted(self.rows.table(rows), changes.over(self.state.choices), self.state)
+
+    def _refitted(self, table: Table, choices: Choices, before: State) -> "Model":
+        kept = {"fits": before.fits + 1, "next_id": before.next_id, "warnings": before.warnings}
+        return Model.restore(fit_state(table, choices).model_copy(update=kept), table)
+
+    def add(self, table: Table) -> tuple["Model", Change]:
+        """`table` was read by this model's schema. The change's `added.ids` are the rows' ids."""
+        if not len(table):
+            raise refusal("rows", "There is no row with a label to add.")
+        table, next_id = self._suited(table), self.state.next_id
+        replaced = self._replaced_by(table)
+        if table.ids is None:
+            table, next_id = with_ids(table, next_id), next_id + len(table)
+        elif self.schema.id_kind is None and len(replaced) < len(table):
+            raise refusal("row_ids", "This model generates its ids: leave row_ids out, or give ids of rows to replace.")
+        scaling = self.state.scaling.covering(table.numbers)
+        if self.rows.space.cosine:
+            self.encoder.of_table(table)  # refuses a zero vector by its place in this request
+        self.rows.space.check_extent(scaling)
+        update = {"columns": table.schema, "next_id": next_id, "scaling": scaling}
+        return self._written(self.state.model_copy(update=update), replaced, table), Change(added=table)
+
+    def delete(self, ids: Sequence[str | int]) -> tuple["Model", Change]:
+        """Ids may be given as text, as in a URL."""
+        ids = list(dict.fromkeys(map(str, ids)))
+        typed = pl.Series(ids, dtype=pl.String).cast(self.rows.parts[0].block.ids.dtype, strict=False)
+        rows = self.rows.find(typed)
+        if (rows < 0).any():
+            raise NotFound(f"There is no row '{shorten(ids[int(rows.argmin())])}' in this model; no row was deleted.")
+        rows = np.unique(rows)
+        if (left := self.n_rows - len(rows)) < self.settings.k:
+            detail = f"This would leave {left} rows and k is {self.settings.k}; lower k first, or delete the model."
+            raise Invalid(detail, [Fault(("query", "id"), "would leave fewer than k rows")])
+        return self._written(self.state, rows, None), Change(removed=typed.unique(maintain_order=True))
+
+    def replay(self, changes: Sequence[Change], state: State) -> "Model":
+        """Catch up with writes made elsewhere, after which the state was `state`."""
+        rows = self.rows
+        for change in changes:
+            ids = change.removed if change.added is None else change.added.ids
+            assert ids is not None
+            found = rows.find(ids)
+            rows = rows.removing(found[found >= 0])
+            rows = rows if change.added is None else rows.adding(change.added)
+        rows = replace(rows, schema=state.columns)
+        return Model(state, rows) if state.fits == self.state.fits else Model.restore(state, rows.table())
+
+    def _suited(self, table: Table) -> Table:
+        """Whole and fractional labels mix, except that a fraction is no class among whole numbers."""
+        assert table.labels is not None
+        schema, labels = self.schema, table.labels
+        if schema.label_kind == "number":
+            labels = labels.cast(pl.Float64)
+        elif schema.label_kind == "integer" and labels.dtype == pl.Float64:
+            if ((whole := labels.cast(pl.Int64, strict=False)).eq_missing(labels)).all():
+                labels = whole
+            elif self.rows.classes:
+                raise refusal("labels", "This model's classes are whole numbers, and a label is not; correct it.")
+            else:
+                schema = schema.model_copy(update={"label_kind": "number"})
+        return replace(table, schema=schema, labels=labels)
+
+    def _replaced_by(self, table: Table) -> np.ndarray:
+        found = NO_ROWS if table.ids is None else self.rows.find(table.ids)
+        return found[found >= 0]
+
+    def _written(self, state: State, removed: np.ndarray, added: Table | None) -> "Model":
+        changed = state.changed_rows + len(removed if added is None else added)
+        if changed > REFIT_SHARE * state.fitted_rows:
+            return self._refitted(self.rows.table_after(removed, added), state.choices, state)
+        rows = self.rows.removing(removed)
+        return Model(state.model_copy(update={"changed_rows": changed}), rows if added is None else rows.adding(added))
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.rows, self.state.scaling)
+
+    def neighbors(
+        self, points: np.ndarray, k: int | None = None, *, where: Where | None = None, max_distance: float | None = None
+    ) -> Neighbors:
+        k, parts = k or self.settings.k, self.rows.parts
+        check_k(k, self.n_rows)
+        among = selections(self.rows, where) if where else [part.selection for part in parts]
+        within = None if max_distance is None else np.full(len(points), max_distance, np.float64)
+        distances, rows = parts[0].block.index.query(points, k, among=among[0], within=within)
+        for place in range(1, len(parts)):
+            reach = distances[:, -1].copy() if within is None else np.minimum(distances[:, -1], within)
+            later = parts[place].block.index.query(points, k, among=among[place], within=reach)
+            distances, rows = merge(distances, rows, *later, parts[place].start)
+        return Neighbors(distances, rows)
+
+    def leave_one_out(self, rows: np.ndarray, k: int) -> Neighbors:
+        """The neighbors of training rows. Each is left out by identity, so its duplicates still count."""
+        if k >= self.n_rows:
+            raise refusal("k", f"Leaving one of {self.n_rows} rows out leaves fewer than k = {k}; lower k or add rows.")
+        distances, found = self.neighbors(self.rows.points(rows), k + 1)
+        kept = found != rows[:, None]
+        kept[kept.all(axis=1), -1] = False
+        return Neighbors(distances[kept].reshape(-1, k), found[kept].reshape(-1, k))
+
+    def vote(self, neighbors: Neighbors, weights: Weights | None = None) -> Prediction:
+        return Prediction(self.rows, neighbors, (weights or self.settings.weights) == "distance", self._class_factors)
+
+    @cached_property
+    def _class_factors(self) -> np.ndarray | None:
+        if not (self.settings.class_weights and self.rows.classes):
+            return None
+        totals = self.rows.classes.counts
+        if self.schema.weight_column:
+            rows = self.rows.all()
+            totals = np.bincount(self.rows.targets(rows), self.rows.weights(rows), len(totals))
+        return 1 / np.where(totals > 0, totals, 1)
+
+
+def with_ids(table: Table, first: int = 0) -> Table:
+    return table if table.ids is not None else replace(table, ids=pl.Series(np.arange(first, first + len(table))))
+
+
+def fit_state(table: Table, choices: Choices) -> State:
+    """Learn the scaling and the projection from a table that has its ids."""
+    settings = resolve(choices, table)
+    scaling, projection = fit_scaling(table.numbers, settings.scaler), None
+    if settings.projection:
+        space = Space(table.schema, settings, scaling, None)
+        projection = fit_projection(lambda rows: space.scaled(space.filled(table.numbers[rows])), table, settings)
+    return State(
+        columns=table.schema,
+        settings=settings,
+        scaler_chosen=choices.scaler is not None,
+        scaling=scaling,
+        projection=projection,
+        fits=1,
+        fitted_rows=len(table),
+        changed_rows=0,
+        next_id=len(table),
+        warnings=table.warnings,
+    )

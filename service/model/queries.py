@@ -1,0 +1,111 @@
+"""Rows to predict, turned into a model's points, with warnings about what an answer will rest on."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import float64, int64
+
+from service import work
+from service.errors import shorten
+from service.jit import given, kernel
+from service.model.rows import Rows
+from service.model.scaling import Scaling
+from service.tables import MAX_MAGNITUDE, Notice, Table, category_text, datetime_seconds
+
+MAX_WARNINGS = 20
+_NUMBERS = {int, float}
+_SCALARS = {int, float, str, bool}
+
+
+class Queries(NamedTuple):
+    points: np.ndarray  # (rows, axes) float64
+    warnings: list[Notice]
+
+
+class Encoder:
+    def __init__(self, rows: Rows, scaling: Scaling) -> None:
+        schema = rows.schema
+        self._space, self._vocabularies = rows.space, rows.categories
+        self._features = (*schema.numeric, *schema.categorical)
+        self._n_numeric, self._width = len(schema.numeric), len(schema.features)
+        places = {feature.name: place for place, feature in enumerate(schema.features)}
+        self._by_name = _getter([feature.name for feature in self._features])
+        self._by_place = _getter([places[feature.name] for feature in self._features]) if schema.categorical else None
+        self._dates = schema.dates
+        self._low = np.maximum([*scaling.low, *[0] * len(schema.categorical)], -MAX_MAGNITUDE)
+        self._high = np.minimum([*scaling.high, *[np.inf] * len(schema.categorical)], MAX_MAGNITUDE)
+
+    def of_table(self, table: Table) -> Queries:
+        work.reserve(8 * len(table) * self._width)
+        codes = [each.encode(column) for each, column in zip(self._vocabularies, table.categories, strict=True)]
+        values = np.ascontiguousarray(np.column_stack([table.numbers, *codes]) if codes else table.numbers, np.float64)
+        unusual = _unusual(values, self._low, self._high, MAX_WARNINGS).tolist()
+        warnings = table.warnings + [self._warning(table, row, place) for row, place in unusual]
+        if unusual and np.isnan(table.numbers).any():
+            values = np.hstack([self._space.filled(values[:, : self._n_numeric]), values[:, self._n_numeric :]])
+        return self._finish(values, warnings[:MAX_WARNINGS])
+
+    def of_plain(self, rows: Sequence[Any]) -> Queries | None:
+        """A short cut for a few JSON rows in which there is nothing to fill, warn about or refuse; otherwise None."""
+        try:
+            cells = [self._plain_row(row) for row in rows]
+            if not cells or not set(map(type, chain.from_iterable(cells))) <= _NUMBERS:
+                return None
+            values = np.array(cells, np.float64)
+        except (KeyError, TypeError, OverflowError):
+            return None
+        return None if len(_unusual.unchecked(values, self._low, self._high, 1)) else self._finish(values, [])
+
+    def _plain_row(self, row: Any) -> Sequence[Any]:
+        if type(row) is dict:
+            row = self._by_name(row)
+        elif type(row) is not list or len(row) != self._width:
+            raise TypeError
+        elif self._by_place:
+            row = self._by_place(row)
+        if not (self._vocabularies or self._dates):
+            return row
+        cells = list(row)
+        for place, vocabulary in enumerate(self._vocabularies, self._n_numeric):
+            if type(cell := cells[place]) not in _SCALARS:
+                raise TypeError
+            cells[place] = vocabulary.codes[cell if type(cell) is str else category_text(cell)]
+        for place in self._dates:
+            cells[place] = datetime_seconds(cells[place]) if type(cells[place]) is str else None
+        return cells
+
+    def _finish(self, values: np.ndarray, warnings: list[Notice]) -> Queries:
+        points = self._space.points(values)
+        self._space.check_directions(points)
+        return Queries(points, warnings)
+
+    def _warning(self, table: Table, row: int, place: int) -> Notice:
+        if place >= self._n_numeric:
+            category = table.categories[place - self._n_numeric][row]
+            what = "A missing value" if category is None else f"The category '{shorten(category)}'"
+            message = f"{what} is in no training row, so it differs from all of them."
+        elif np.isnan(table.numbers[row, place]):
+            message = "The value is missing, and the training median stands in for it."
+        else:
+            side = "below" if table.numbers[row, place] < self._low[place] else "above"
+            message = f"The value is far {side} the training range; check its unit."
+        return {"row": row, "feature": self._features[place].name, "msg": message}
+
+
+def _getter(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)
+
+
+@kernel(given(float64, 2), given(float64), given(float64), int64)
+def _unusual(values: np.ndarray, low: np.ndarray, high: np.ndarray, limit: int) -> np.ndarray:
+    """(row, place) of the first cells that are NaN or out of range. An unseen category's code is below 0."""
+    found, count = np.empty((limit, 2), np.int64), 0
+    for row in range(len(values)):
+        for place in range(len(low)):
+            if count < limit and not low[place] <= values[row, place] <= high[place]:
+                found[count, 0], found[count, 1] = row, place
+                count += 1
+    return found[:count]

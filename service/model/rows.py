@@ -1,0 +1,213 @@
+"""A model's training rows, as a few blocks in order of arrival.
+
+A *row number* counts through the blocks, deleted rows included. It holds for one version of a model only.
+Added rows become a small block, and small blocks are merged as they grow, so a write costs what it adds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from service import work
+from service.model.block import Block
+from service.model.space import Space
+from service.model.vocabulary import Vocabulary
+from service.search import Selection
+from service.tables import DTYPES, Schema, Table, concatenate
+
+GROWTH = 16  # a block is merged into the one before it unless that is this many times as large
+SMALL_BLOCK = 256
+NO_ROWS = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A block in one version of a model: its first row number, and its deleted rows in ascending order."""
+
+    block: Block
+    start: int
+    deleted: np.ndarray = field(default_factory=lambda: NO_ROWS)
+    filters: dict[Any, Selection] = field(default_factory=dict)
+
+    @cached_property
+    def selection(self) -> Selection | None:
+        return self.block.index.select(self.deleted, invert=True) if len(self.deleted) else None
+
+    def alive(self, rows: np.ndarray) -> np.ndarray:
+        return ~np.isin(rows, self.deleted) if len(self.deleted) else np.ones(len(rows), bool)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`classes` is None for regression. `missing` counts the gaps of each numeric feature."""
+
+    schema: Schema
+    space: Space
+    classes: Vocabulary | None
+    categories: tuple[Vocabulary, ...]
+    missing: np.ndarray
+    parts: tuple[Part, ...] = ()
+
+    @classmethod
+    def of(cls, table: Table, space: Space, *, classify: bool) -> "Rows":
+        categories = tuple(Vocabulary() for _ in table.categories)
+        missing = np.zeros(space.n_numeric, np.int64)
+        return cls(table.schema, space, Vocabulary() if classify else None, categories, missing).adding(table)
+
+    @cached_property
+    def count(self) -> int:
+        return sum(len(part.block) - len(part.deleted) for part in self.parts)
+
+    @property
+    def nbytes(self) -> int:
+        vocabularies = (*self.categories, self.classes or Vocabulary())
+        return sum(part.block.nbytes for part in self.parts) + sum(each.nbytes for each in vocabularies)
+
+    def adding(self, table: Table) -> "Rows":
+        assert table.labels is not None
+        grown = [each.adding(column) for each, column in zip(self.categories, table.categories, strict=True)]
+        classes, targets = self.classes.adding(table.labels) if self.classes else (None, None)
+        block = Block(table, [codes for _, codes in grown], targets, self.space)
+        start = self.parts[-1].start + len(self.parts[-1].block) if self.parts else 0
+        return Rows(
+            table.schema,
+            self.space,
+            classes,
+            tuple(vocabulary for vocabulary, _ in grown),
+            self.missing if block.gaps is None else self.missing + np.isnan(table.numbers).sum(axis=0),
+            (*self.parts, Part(block, start)),
+        )._merged()
+
+    def _merged(self) -> "Rows":
+        """Leaves the first block alone: a refit rebuilds that."""
+        first, size = len(self.parts) - 1, len(self.parts[-1].block)
+        while first > 1 and len(self.parts[first - 1].block) <= max(SMALL_BLOCK, GROWTH * size * (size > SMALL_BLOCK)):
+            first -= 1
+            size += len(self.parts[first].block)
+        if first == len(self.parts) - 1:
+            return self
+        rows = np.concatenate(
+            [np.delete(np.arange(len(part.block)), part.deleted) + part.start for part in self.parts[first:]]
+        )
+        table = self.table(rows)
+        codes = [each.encode(column) for each, column in zip(self.categories, table.categories, strict=True)]
+        block = Block(table, codes, self.targets(rows) if self.classes else None, self.space)
+        return replace(self, parts=(*self.parts[:first], Part(block, self.parts[first].start)))
+
+    def removing(self, rows: np.ndarray) -> "Rows":
+        if not len(rows):
+            return self
+        parts = []
+        for part in self.parts:
+            own = rows[(rows >= part.start) & (rows < part.start + len(part.block))] - part.start
+            parts.append(Part(part.block, part.start, np.union1d(part.deleted, own)) if len(own) else part)
+        codes = self.values(rows)[:, self.space.n_numeric :].astype(np.int64).T
+        return replace(
+            self,
+            classes=self.classes and self.classes.removing(self.targets(rows)),
+            categories=tuple(each.removing(column) for each, column in zip(self.categories, codes, strict=True)),
+            missing=self.missing - self.gather(Block.missing, rows).sum(axis=0),
+            parts=tuple(parts),
+        )
+
+    @cached_property
+    def deleted(self) -> np.ndarray:
+        return np.concatenate([part.deleted + part.start for part in self.parts])
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        """The row numbers of the rows at these places in the order of arrival, 0 to `count` - 1."""
+        return places + np.searchsorted(self.deleted - np.arange(len(self.deleted)), places, "right")
+
+    def all(self) -> np.ndarray:
+        return self.at(np.arange(self.count))
+
+    def sample(self, limit: int) -> np.ndarray:
+        """At most `limit` row numbers, ascending: the same rows on every replica of a version."""
+        return self.at(np.sort(np.random.default_rng(0).choice(self.count, min(limit, self.count), replace=False)))
+
+    def find(self, ids: pl.Series) -> np.ndarray:
+        """The row number of each id, or -1."""
+        numbers = np.full(len(ids), -1)
+        for part in self.parts:
+            rows, counts = part.block.lookup(None, lambda block=part.block: block.ids).find(ids)  # type: ignore[misc]
+            alive = part.alive(rows)
+            numbers[np.flatnonzero(counts)[alive]] = rows[alive] + part.start
+        return numbers
+
+    def gather(self, pick: Callable[[Block, np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+        """`pick(block, rows within it)` for row numbers of any shape. Row -1 gets some other row's value."""
+        if len(self.parts) == 1 or not rows.size or rows.max() < self.parts[1].start:
+            return pick(self.parts[0].block, rows)
+        picked = pick(self.parts[0].block, np.where(rows < self.parts[1].start, rows, 0))
+        for part in self.parts[1:]:
+            if (own := (rows >= part.start) & (rows < part.start + len(part.block))).any():
+                values = pick(part.block, rows[own] - part.start)
+                picked = picked.astype(np.result_type(picked, values), copy=False)
+                picked[own] = values
+        return picked
+
+    def column(self, pick: Callable[[Block], Any], rows: np.ndarray, dtype: pl.DataType) -> pl.Series:
+        return pl.concat([pick(part.block).cast(dtype) for part in self.parts], rechunk=False).gather(rows)
+
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        return self.gather(Block.values, rows)
+
+    def points(self, rows: np.ndarray) -> np.ndarray:
+        return self.gather(lambda block, own: block.index.take(own), rows)
+
+    def targets(self, rows: np.ndarray) -> np.ndarray:
+        return self.gather(lambda block, own: block.targets[own], rows)
+
+    def weights(self, rows: np.ndarray) -> np.ndarray | None:
+        return self.gather(lambda block, own: block.weights[own], rows) if self.schema.weight_column else None  # type: ignore[index]
+
+    def ids(self, rows: np.ndarray) -> np.ndarray:
+        """int64, or objects for text ids, in the shape of `rows`."""
+        if self.schema.id_kind != "text":
+            return self.gather(lambda block, own: block.id_array[own], rows)
+        return (
+            self.column(lambda block: block.ids, np.maximum(rows.ravel(), 0), pl.String())
+            .to_numpy()
+            .reshape(rows.shape)
+        )
+
+    def labels(self, rows: np.ndarray) -> pl.Series:
+        dtype = DTYPES[self.schema.label_kind]
+        if self.classes:
+            return self.classes.decode(self.targets(rows), dtype)
+        return self.column(lambda block: block.labels, rows, dtype)
+
+    def metadata(self, rows: np.ndarray) -> tuple[pl.Series, ...]:
+        return tuple(
+            self.column(lambda block, place=place: block.metadata[place], rows, DTYPES[kind])  # type: ignore[misc]
+            for place, kind in enumerate(self.schema.metadata.values())
+        )
+
+    def table(self, rows: np.ndarray | None = None) -> Table:
+        """These rows, or all of them, as they were uploaded."""
+        rows = self.all() if rows is None else rows
+        work.reserve(self.nbytes * len(rows) // max(1, self.count))
+        values, n_numeric = self.values(rows), self.space.n_numeric
+        numbers = np.ascontiguousarray(values[:, :n_numeric])
+        if self.missing.any():
+            numbers = np.where(self.gather(Block.missing, rows), np.nan, numbers)
+        codes = values[:, n_numeric:].astype(np.int32).T
+        return Table(
+            self.schema,
+            numbers,
+            tuple(each.decode(column, pl.String()) for each, column in zip(self.categories, codes, strict=True)),
+            self.metadata(rows),
+            self.labels(rows),
+            self.column(lambda block: block.ids, rows, DTYPES[self.schema.id_kind or "integer"]),
+            self.weights(rows),
+        )
+
+    def table_after(self, removed: np.ndarray, added: Table | None) -> Table:
+        kept = self.removing(removed)
+        if added is None:
+            return kept.table()
+        return concatenate([replace(kept, schema=added.schema).table(), added])

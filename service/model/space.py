@@ -1,0 +1,102 @@
+"""Where a model measures: the steps from a row's values to the point that the search sees.
+
+A row's *values* are its numeric features, gaps filled, and then the codes of its categories. Without a projection
+these are also its *point*, and the search scales each difference. With one, the point is the projected numbers
+and then the codes.
+"""
+
+import numpy as np
+
+from service import work
+from service.errors import Fault, Invalid
+from service.model.projection import CELLS_AT_ONCE, Projection, project
+from service.model.scaling import Scaling
+from service.model.settings import Settings, refusal
+from service.search import Index
+from service.tables import Schema
+
+LARGEST_SCALED = 1e140  # sums of squares of such values still fit float64
+
+
+class Space:
+    def __init__(self, schema: Schema, settings: Settings, scaling: Scaling, projection: Projection | None) -> None:
+        self.p, self.cosine = settings.order, settings.metric == "cosine"
+        self.n_numeric, self.n_categorical = len(schema.numeric), len(schema.categorical)
+        self.medians, self._centers = np.array(scaling.medians), np.array(scaling.centers)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._factors = np.array([settings.weight_of(feature.name) for feature in schema.numeric]) / scaling.scales
+            self.check_extent(scaling)
+        self.projected = projection is not None
+        names, centers, factors = [feature.name for feature in schema.numeric], self._centers, self._factors
+        if projection:
+            self._origin, self._matrix = np.array(projection.origin), np.array(projection.matrix)
+            names = [f"component[{place}]" for place in range(self._matrix.shape[1])]
+            centers, factors = np.zeros(len(names)), np.ones(len(names))
+        self.axes = names + [feature.name for feature in schema.categorical]
+        self.centers = centers
+        self.factors = np.append(factors, [settings.weight_of(feature.name) for feature in schema.categorical])
+
+    def check_extent(self, scaling: Scaling) -> None:
+        extent = np.maximum(scaling.high - self._centers, self._centers - scaling.low)
+        if not (extent <= LARGEST_SCALED / np.maximum(self._factors, 1e-100)).all() or np.isinf(self._factors).any():
+            raise refusal(
+                "scaler", "Scaled and weighted, some values pass 1e140; lower feature_weights or change the scaler."
+            )
+
+    def filled(self, numbers: np.ndarray) -> np.ndarray:
+        gaps = np.isnan(numbers)
+        return np.where(gaps, self.medians, numbers) if gaps.any() else numbers
+
+    def scaled(self, numbers: np.ndarray) -> np.ndarray:
+        """Filled numeric features after the scaler and the feature weights."""
+        return (numbers - self._centers) * self._factors
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        if not self.projected:
+            return values
+        pieces = work.slices(len(values), max(1, CELLS_AT_ONCE // values.shape[1]))
+        return np.concatenate(
+            [np.empty((0, len(self.axes))), *work.in_parallel(lambda rows: self._project(values[rows]), pieces)]
+        )
+
+    def _project(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            scaled = np.ascontiguousarray(self.scaled(values[:, : self.n_numeric]))
+        return np.hstack([project(scaled, self._origin, self._matrix), values[:, self.n_numeric :]])
+
+    def index(self, points: np.ndarray) -> Index:
+        return Index(
+            points,
+            self.p,
+            factors=self.factors,
+            categorical=self.n_categorical,
+            cosine=self.cosine,
+            centers=self.centers,
+        )
+
+    def check_directions(self, points: np.ndarray) -> None:
+        """Under cosine, refuse a point that has no direction."""
+        if self.cosine and not (directed := ((points != self.centers) & (self.factors != 0)).any(axis=1)).all():
+            row = int(directed.argmin())
+            raise Invalid(
+                f"Row {row} is a zero vector once scaled, so it has no cosine distance; remove it or use minkowski.",
+                [Fault(("body", "rows", row), "zero vector")],
+            )
+
+    def shares(self, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
+        """Each axis's share of the distance to the power p, for points (m, axes) and (m, k, axes)."""
+        if self.cosine:
+            gaps = abs(self._unit(neighbors) - self._unit(queries)[:, None])
+        else:
+            gaps = abs(neighbors - queries[:, None])
+            if self.n_categorical:
+                gaps[..., -self.n_categorical :] = gaps[..., -self.n_categorical :] > 0
+            gaps *= self.factors
+        largest = gaps.max(axis=2, keepdims=True)
+        terms = (gaps / (largest + (largest == 0))) ** self.p
+        return terms / np.maximum(terms.sum(axis=2, keepdims=True), 1)
+
+    def _unit(self, points: np.ndarray) -> np.ndarray:
+        scaled = (points - self.centers) * self.factors
+        scaled /= abs(scaled).max(axis=-1, keepdims=True)
+        return scaled / np.linalg.norm(scaled, axis=-1, keepdims=True)

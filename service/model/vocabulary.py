@@ -1,0 +1,72 @@
+"""Integer codes for the classes of a model, or for the categories of one feature."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+UNSEEN = -1
+FEW = 256  # below this many cells, Python is quicker than a call to polars
+ENTRY_BYTES = 160
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """A code is a place in `values`. `codes` has only the values that some row holds now, `None` included."""
+
+    values: list[Any] = field(default_factory=list)
+    codes: dict[Any, int] = field(default_factory=dict)
+    counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def encode(self, column: pl.Series) -> np.ndarray:
+        if len(column) <= FEW:
+            return self._codes_of(column)
+        distinct = column.unique()
+        return column.replace_strict(distinct, self._codes_of(distinct), return_dtype=pl.Int32).to_numpy()
+
+    def _codes_of(self, column: pl.Series) -> np.ndarray:
+        return np.array([self.codes.get(value, UNSEEN) for value in column.to_list()], np.int32)
+
+    def decode(self, codes: np.ndarray, dtype: pl.DataType) -> pl.Series:
+        if len(codes) < len(self.values):
+            return pl.Series([self.values[code] for code in codes.tolist()], dtype=dtype)
+        return pl.Series(self.values, dtype=dtype).gather(codes)
+
+    def adding(self, column: pl.Series) -> tuple["Vocabulary", np.ndarray]:
+        """The vocabulary once these cells are in the model, and their codes."""
+        cells = column if len(column) <= FEW else column.unique(maintain_order=True)
+        grown = self
+        if new := [value for value in dict.fromkeys(cells.to_list()) if value not in self.codes]:
+            places = {value: len(self.values) + place for place, value in enumerate(new)}
+            grown = Vocabulary(self.values + new, self.codes | places, np.pad(self.counts, (0, len(new))))
+        codes = grown.encode(column)
+        return Vocabulary(
+            grown.values, grown.codes, grown.counts + np.bincount(codes, minlength=len(grown.values))
+        ), codes
+
+    def removing(self, codes: np.ndarray) -> "Vocabulary":
+        counts = self.counts - np.bincount(codes, minlength=len(self.values))
+        kept = (
+            self.codes if counts[codes].all() else {value: code for value, code in self.codes.items() if counts[code]}
+        )
+        return Vocabulary(self.values, kept, counts)
+
+    def count(self, value: Any) -> int:
+        return int(self.counts[self.codes[value]]) if value in self.codes else 0
+
+    @cached_property
+    def ascending(self) -> list[Any]:
+        return sorted(self.codes)
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """Each code's place in `ascending`."""
+        ranks = np.full(len(self.values), UNSEEN, np.int32)
+        ranks[[self.codes[value] for value in self.ascending]] = np.arange(len(self.codes))
+        return ranks
+
+    @property
+    def nbytes(self) -> int:
+        return ENTRY_BYTES * len(self.values)
