@@ -1,0 +1,176 @@
+"""Learning a distance from the labels: neighborhood components analysis (Goldberger et al., 2004).
+
+Each row takes a soft vote of the others, with shares that fall off as exp(-distance), and the distance is moved so
+that the vote comes out right. Every step looks at a fixed number of randomly drawn rows, and the number of steps is
+fixed, so neither time nor memory grows with the table.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numba import boolean, float32, int64
+
+from service import work
+from service.jit import given, kernel, loose
+from service.tables import Table
+
+MAX_EXAMPLES = 50_000
+MAX_CELLS = 1 << 23
+STEPS = 120
+VOTERS = 3000
+QUERIES = 128
+RATE = 0.06
+FARTHEST = 8  # deviations; one wild value would otherwise decide every step
+DOUBT = 0.1  # added to the right class's share, so that a mislabeled row cannot pull without limit
+FAINTEST = -40  # the exponent of the least share; float32 slows down where it underflows
+
+Scaled = Callable[[np.ndarray | slice], np.ndarray]
+"""Gives some of a table's rows filled, scaled and weighted, as float64."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows to learn from.
+
+    `cells` is (rows, features) float32: the numeric features, centered and divided by their `deviations`, and then
+    the codes of the categories. `targets` are class codes, or standardized labels as float32.
+    """
+
+    cells: np.ndarray
+    deviations: np.ndarray
+    targets: np.ndarray
+
+    @classmethod
+    def of(cls, scaled: Scaled, table: Table, rows: np.ndarray, *, classify: bool) -> Self:
+        """From these rows of a table, or a fixed sample of them."""
+        assert table.labels is not None
+        limit = min(MAX_EXAMPLES, MAX_CELLS // len(table.schema.features))
+        rows = np.random.default_rng(0).permutation(rows)[:limit]
+        work.reserve(32 * len(rows) * len(table.schema.features) + 32 * VOTERS * QUERIES)
+        numbers, deviations = _standardized(scaled(rows))
+        codes = [column[rows].rank("dense").fill_null(0).to_numpy() for column in table.categories]
+        cells = np.column_stack([numbers.clip(-FARTHEST, FARTHEST), *codes]).astype(np.float32)
+        labels = table.labels[rows]
+        if classify:
+            return cls(cells, deviations, labels.rank("dense").to_numpy().astype(np.int32))
+        return cls(cells, deviations, _standardized(labels.to_numpy().astype(np.float64))[0].astype(np.float32))
+
+    @property
+    def classify(self) -> bool:
+        return self.targets.dtype == np.int32
+
+    def batches(self, steps: int, voters: int) -> Iterator[tuple[float, Self]]:
+        """Each step's share of the full stride, and its voters. The first `QUERIES` of them are voted on."""
+        generator, count = np.random.default_rng(0), len(self.cells)
+        for step in range(steps if count > 1 else 0):
+            work.checkpoint()
+            rows = generator.choice(count, min(count, voters), replace=False)
+            yield 1 - step / steps, replace(self, cells=self.cells[rows], targets=self.targets[rows])
+
+    def pulls(self, distances: np.ndarray) -> np.ndarray:
+        """The slope of the soft vote's loss in each of the (queries, voters) distances, which are overwritten."""
+        np.fill_diagonal(distances, np.inf)
+        shares = np.subtract(distances.min(axis=1, keepdims=True), distances, out=distances)
+        np.exp(np.maximum(shares, FAINTEST, out=shares), out=shares)
+        shares /= shares.sum(axis=1, keepdims=True)
+        truth = self.targets[: len(shares), None]
+        if self.classify:
+            same = (self.targets == truth).astype(np.float32)
+            right = np.einsum("ij,ij->i", shares, same)[:, None]
+            shares *= (same - right) / (right + DOUBT)
+        else:
+            means = np.einsum("ij,j->i", shares, self.targets)[:, None]
+            shares *= (self.targets - means) * (truth - means)
+        return shares
+
+
+class Momentum:
+    """Turns noisy slopes into steps whose length is about 1, whatever the slopes' own scale."""
+
+    def __init__(self) -> None:
+        self._direction: np.ndarray | float = 0.0
+        self._power, self._steps = 0.0, 0
+
+    def step(self, slope: np.ndarray) -> np.ndarray:
+        self._steps += 1
+        self._direction = 0.8 * self._direction + 0.2 * slope
+        self._power += (float(np.square(slope, dtype=np.float64).sum()) - self._power) / min(self._steps, 20)
+        return self._direction / (self._power**0.5 + 1e-12)
+
+
+def learn_map(examples: Examples, start: np.ndarray, category_weights: np.ndarray) -> np.ndarray:
+    """Improve `start`, a (numeric features, dimensions) map of the scaled features, beside the weighted categories."""
+    n_numeric, deviations = len(start), examples.deviations[:, None]
+    size = np.hypot.reduce(np.append(start * deviations, category_weights)) or 1.0
+    matrix = (start * deviations * (2 / size)).astype(np.float32)
+    terms = np.square(category_weights * (2 / size)).astype(np.float32)
+    sharpness, momentum, sharpening = 1.0, Momentum(), Momentum()
+    for stride, batch in examples.batches(STEPS, VOTERS):
+        numbers, codes = batch.cells[:, :n_numeric], np.ascontiguousarray(batch.cells[:, n_numeric:].T)
+        points = numbers @ matrix
+        distances = _squared_distances(points)
+        if len(terms):
+            distances += weighted_gaps(codes, terms, 0, True)
+        pulls = batch.pulls(distances * np.float32(sharpness))
+        matrix -= RATE * stride * np.linalg.norm(matrix) * momentum.step(numbers.T @ _point_slopes(points, pulls))
+        sharpness *= float(np.exp(-0.2 * stride * sharpening.step(sharpness * np.einsum("ij,ij->", pulls, distances))))
+    return matrix.astype(np.float64) * (size / 2) / np.where(deviations > 0, deviations, np.inf)
+
+
+def _squared_distances(points: np.ndarray) -> np.ndarray:
+    """But for a constant per query, which no share depends on."""
+    distances = (-2 * points[:QUERIES]) @ points.T
+    distances += np.square(points).sum(axis=1)
+    return distances
+
+
+def _point_slopes(points: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    """Half the loss's slope in each point. A query's pulls sum to 0."""
+    slopes = pulls.sum(axis=0)[:, None] * points - pulls.T @ points[:QUERIES]
+    slopes[:QUERIES] -= pulls @ points
+    return slopes
+
+
+def _standardized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Columns with mean 0 and deviation 1, and their deviations. A constant column has deviation 0."""
+    values = values - values[0]
+    deviations = values.std(axis=0)
+    return (values - values.mean(axis=0)) / np.where(deviations > 0, deviations, np.inf), deviations
+
+
+@loose
+def _term(gap: float, is_category: bool, squared: bool) -> float:
+    size = min(abs(gap), np.float32(1)) if is_category else abs(gap)
+    return size * size if squared else size
+
+
+@loose
+def _pulled(column: np.ndarray, query: int, pulls: np.ndarray, is_category: bool, squared: bool) -> float:
+    total, own = np.float32(0), column[query]
+    for voter in range(len(column)):
+        total += pulls[voter] * _term(column[voter] - own, is_category, squared)
+    return total  # type: ignore[return-value]
+
+
+@kernel(given(float32, 2), given(float32), int64, boolean)
+def weighted_gaps(columns: np.ndarray, terms: np.ndarray, n_numeric: int, squared: bool) -> np.ndarray:
+    """(queries, voters) sums of each feature's gap, or its square, times its term. `columns` is (features, voters)."""
+    sums = np.zeros((min(QUERIES, columns.shape[1]), columns.shape[1]), np.float32)
+    for query in range(len(sums)):
+        for feature in range(len(columns)):
+            column, row, term, own = columns[feature], sums[query], terms[feature], columns[feature, query]
+            for voter in range(len(column)):
+                row[voter] += term * _term(column[voter] - own, feature >= n_numeric, squared)
+    return sums
+
+
+@kernel(given(float32, 2), given(float32, 2), int64, boolean)
+def term_slopes(columns: np.ndarray, pulls: np.ndarray, n_numeric: int, squared: bool) -> np.ndarray:
+    """The loss's slope in each term of `weighted_gaps`."""
+    slopes = np.zeros(len(columns))
+    for query in range(len(pulls)):
+        for feature in range(len(columns)):
+            slopes[feature] += _pulled(columns[feature], query, pulls[query], feature >= n_numeric, squared)
+    return slopes
