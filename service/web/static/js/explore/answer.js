@@ -1,0 +1,46 @@
+// The prediction, and the votes behind it.
+
+import { fill, h } from "../dom.js";
+import { amount, counted, percent } from "../format.js";
+import { card, meter, note, warnings } from "../parts.js";
+
+const MOST_VOTES = 6;
+
+export function createAnswer(model, palette) {
+  const body = h("div.answer", { "aria-live": "polite" });
+
+  function show(answer, isPreview) {
+    const [[label], [{ neighbors }]] = [answer.predictions, answer.explanations];
+    fill(
+      body,
+      h("p.verdict", h("output", palette.tag(label)), isPreview && h("span.chip.preview", "Preview")),
+      model.classes ? votes(answer.probabilities[0], neighbors, palette) : spread(answer.spread[0], neighbors),
+      warnings(answer.warnings),
+    );
+  }
+
+  return { element: card(model.label_column ? `Predicted ${model.label_column}` : "Prediction", body), body, show };
+}
+
+function votes(probabilities, neighbors, palette) {
+  const voters = Map.groupBy(neighbors, (neighbor) => neighbor.label);
+  const line = ({ label, probability }) =>
+    h(
+      "li",
+      palette.tag(label),
+      h("small", `${voters.get(label).length} of ${neighbors.length}`),
+      h("b", percent(probability)),
+      meter(probability, `var(${palette.look(label).color})`),
+    );
+  const rest = probabilities.length - MOST_VOTES;
+  return [
+    h("ul.votes", { "aria-label": "Votes" }, probabilities.slice(0, MOST_VOTES).map(line)),
+    rest > 0 && note(`${counted(rest, "more label")} got votes.`),
+  ];
+}
+
+function spread(deviation, neighbors) {
+  const labels = neighbors.map((neighbor) => Number(neighbor.label));
+  const range = `${amount(Math.min(...labels))} to ${amount(Math.max(...labels))}`;
+  return note(`The mean of ${counted(labels.length, "neighbor")}, from ${range}, with a spread of ${amount(deviation)}.`);
+}

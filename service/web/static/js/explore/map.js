@@ -1,0 +1,96 @@
+// The plot with its choice of axes, its legend, and the regions that it keeps up to date.
+
+import { call, latestOnly, modelPath } from "../api.js";
+import { fill, h } from "../dom.js";
+import { count } from "../format.js";
+import { attempt, field, select } from "../parts.js";
+import { componentPlane, featurePlane } from "./planes.js";
+import { gridOver } from "./regions.js";
+import { createScatter } from "./scatter.js";
+import { isNumeric, mostTelling } from "./values.js";
+
+const SETTLE_MS = 120;
+const VIEWS = [["features", "Two features"], ["components", "Principal components"]];
+
+export function createMap({ model, memory, signal }, { sample, features, palette, changes, predict, onMove }) {
+  const scatter = createScatter({ sample, palette, signal, onMove });
+  const [controls, caption, status] = [h("div.controls"), h("p.note"), h("div")];
+  const [nextPlane, nextRegions] = [latestOnly(signal), latestOnly(signal)];
+  const axes = (memory.axes ??= firstAxes(mostTelling(model, features, sample)));
+  let [plane, query, neighbors, gridKey] = [null, memory.query, [], null];
+
+  async function choosePlane() {
+    const current = nextPlane();
+    controls.dataset.view = axes.view;
+    await attempt(status, async () => {
+      if (axes.view === "features") plane = featurePlane(features, features[axes.x], features[axes.y]);
+      else plane = componentPlane(features, sample, await call("GET", modelPath(model, "components"), { signal: current }));
+      draw({ regions: null });
+    });
+  }
+
+  function draw(also) {
+    if (!plane) return;
+    if (also) gridKey = null;
+    scatter.show({ plane, query, neighbors, ...also });
+    caption.textContent = captionOf(model, sample, plane.held(query));
+    const grid = gridOver(model, plane, query, changes);
+    if (grid.key !== gridKey) attempt(status, () => drawRegions(grid));
+  }
+
+  async function drawRegions(grid) {
+    const current = nextRegions();
+    [gridKey, scatter.element.ariaBusy] = [grid.key, "true"];
+    fill(status);
+    await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
+    current.throwIfAborted();
+    let regions = null;
+    try {
+      regions = { ...grid, labels: (await predict({ rows: grid.rows() }, { signal: current })).predictions };
+    } finally {
+      if (!current.aborted) {
+        scatter.show({ regions });
+        scatter.element.ariaBusy = null;
+      }
+    }
+  }
+
+  function show(nextQuery, nextNeighbors) {
+    [query, neighbors] = [nextQuery, nextNeighbors];
+    draw();
+  }
+
+  fill(controls, axisControls(features, axes, choosePlane));
+  choosePlane();
+  const legend = h("div.legend", palette.legend(), h("span.tag", h("i.mark.own"), "Your row"));
+  const card = (trial) => h("section.card.map", { "aria-label": "Plot" }, controls, legend, scatter.element, caption, status, trial);
+  return { card, show };
+}
+
+const firstAxes = ([first, second]) => ({ view: "features", x: second?.place ?? first.place, y: second && first.place });
+
+function axisControls(features, axes, onChange) {
+  const names = features.map(({ name, place }) => [place, name]);
+  const selects = { x: select(names, axes.x, () => choose("x", "y")), y: select(names, axes.y, () => choose("y", "x")) };
+
+  // Choosing the feature that is on the other axis swaps the two.
+  function choose(axis, other) {
+    if (selects[axis].chosen() === axes[other]) selects[other].selectedIndex = axes[other] = axes[axis];
+    axes[axis] = selects[axis].chosen();
+    onChange();
+  }
+
+  const view = select(VIEWS, axes.view, (chosen) => onChange(Object.assign(axes, { view: chosen })));
+  return [
+    features.filter(isNumeric).length > 1 && field("View", view),
+    features.length > 1 && [h("div.axis", field("Across", selects.x)), h("div.axis", field("Up", selects.y))],
+  ];
+}
+
+function captionOf(model, sample, held) {
+  return [
+    "Click anywhere, or on a row, to predict there.",
+    held ? `The regions hold the rest of your row fixed: ${held}.` : "The regions show the prediction at each place.",
+    sample.length < model.n_rows && `Showing a sample of ${count(sample.length)} of ${count(model.n_rows)} rows.`,
+  ].filter(Boolean).join(" ");
+}

@@ -1,0 +1,110 @@
+// The planes that rows can be drawn on. A plane locates a row's values, and moves them to another place on it.
+
+import { cell, featureValue, listing, percent, shorten } from "../format.js";
+import { fromNumber, isNumeric, sum, toNumber } from "./values.js";
+
+const MARGIN = 0.06;
+const MOST_CATEGORIES = 20;
+const KEY_STEPS = 40;
+const PRECISION = 1 / 2000;
+const JITTER = 0.6;
+
+/** Two features, or one with `second` left out, in which case rows are spread out upwards only to be told apart. */
+export function featurePlane(features, first, second) {
+  const [x, y] = [axisOf(first), second ? axisOf(second) : bareAxis()];
+  const others = features.filter((feature) => feature !== first && feature !== second);
+  return withBounds({
+    x,
+    y,
+    locate: (values, id) => ({ x: x.locate(values, jitter(id, 1)), y: y.locate(values, jitter(id, 2)) }),
+    moved: (values, right, up) => y.moved(x.moved(values, right), up),
+    held: (values) => (others.length ? listing(others.map(({ name, place }) => `${name} = ${featureValue(values[place])}`), 4) : ""),
+  });
+}
+
+/** The first two principal components. Moving on this plane leaves a row's other components as they are. */
+export function componentPlane(features, sample, components) {
+  const numeric = features.filter(isNumeric);
+  const numbers = (values) => numeric.map((feature) => numberOf(feature, values));
+  const along = (axis, row) => sum(row.map((number, place) => (number - components.origin[place]) * components.to_plane[axis][place]));
+  const locate = (values) => ({ x: along(0, numbers(values)), y: along(1, numbers(values)) });
+
+  function moved(values, right, up) {
+    const [row, from, result] = [numbers(values), locate(values), [...values]];
+    numeric.forEach((feature, place) => {
+      const shift = (right - from.x) * components.from_plane[0][place] + (up - from.y) * components.from_plane[1][place];
+      result[feature.place] = fromNumber(feature, row[place] + shift, spanOf(feature) * PRECISION);
+    });
+    return result;
+  }
+
+  const points = sample.map((row) => locate(row.values));
+  const [x, y] = ["x", "y"].map((name, axis) => {
+    const title = `Component ${axis + 1} (${percent(components.explained_variance[axis])} of the variance)`;
+    const positions = points.map((point) => point[name]);
+    return range(title, { low: Math.min(...positions), high: Math.max(...positions) });
+  });
+  const rest = [numeric.length > 2 && "the other components", numeric.length < features.length && "the categories"];
+  const held = () => rest.filter(Boolean).join(" and ");
+  return withBounds({ x, y, locate, moved, held });
+}
+
+/** The plot grows to keep the query in view. */
+function withBounds(plane) {
+  const widened = ({ min, max, cells, step }, at) =>
+    cells || (at >= min && at <= max) ? { min, max } : { min: Math.min(min, at - 2 * step), max: Math.max(max, at + 2 * step) };
+  const bounds = (query) => {
+    const { x, y } = plane.locate(query);
+    return { x: widened(plane.x, x), y: widened(plane.y, y) };
+  };
+  return { ...plane, bounds };
+}
+
+const axisOf = (feature) => (isNumeric(feature) ? numberAxis(feature) : categoryAxis(feature));
+const spanOf = ({ low, high }) => high - low || Math.abs(low) || 1;
+
+/** A missing number is drawn at the median, where the model puts it too. */
+function numberOf(feature, values) {
+  const number = toNumber(feature, values[feature.place]);
+  return Number.isNaN(number) ? feature.middle : number;
+}
+
+function range(title, extent) {
+  const span = spanOf(extent);
+  return { title, min: extent.low - MARGIN * span, max: extent.high + MARGIN * span, step: span / KEY_STEPS };
+}
+
+function numberAxis(feature) {
+  const valueAt = (position) => fromNumber(feature, position, spanOf(feature) * PRECISION);
+  return {
+    ...range(feature.name, feature),
+    scaleOptions: feature.type === "datetime" && { ticks: { maxTicksLimit: 5, callback: valueAt } },
+    locate: (values) => numberOf(feature, values),
+    moved: (values, position) => values.with(feature.place, valueAt(position)),
+  };
+}
+
+/** A band for each category. Past the limit, the last band holds all the rarer ones and stands for the first of them. */
+function categoryAxis({ name, place, categories }) {
+  const shown = categories.slice(0, MOST_CATEGORIES);
+  const [texts, last] = [shown.map(cell), shown.length - 1];
+  const tickText = (band) => (band === last && categories.length > shown.length ? "others" : shorten(texts[band], 14));
+  const afterBuildTicks = (scale) => (scale.ticks = shown.map((_, value) => ({ value })));
+  return {
+    ...bands(name, shown.length),
+    scaleOptions: { afterBuildTicks, ticks: { callback: tickText, maxTicksLimit: MOST_CATEGORIES } },
+    locate: (values, offset) => (texts.includes(cell(values[place])) ? texts.indexOf(cell(values[place])) : last) + offset,
+    moved: (values, position) => values.with(place, shown[Math.max(0, Math.min(last, Math.round(position)))]),
+  };
+}
+
+const bands = (title, cells) => ({ title, cells, min: -0.5, max: cells - 0.5, step: 1 });
+
+const bareAxis = () => ({ ...bands("", 1), scaleOptions: { display: false }, locate: (_, offset) => offset, moved: (values) => values });
+
+/** An offset within a band that depends only on the row's id, so that a neighbor is drawn on top of its own row. */
+function jitter(id, seed) {
+  if (id === undefined) return 0;
+  const hash = [...String(id)].reduce((mixed, letter) => Math.sin(mixed * 12.9898 + letter.codePointAt(0) * 78.233) * 437.585, seed);
+  return ((Math.abs(hash * 100) % 1) - 0.5) * JITTER;
+}

@@ -1,0 +1,29 @@
+// Decision regions: the model's answer at every cell of a grid over the plane.
+
+import { stringify } from "../json.js";
+
+const MOST_CELLS = 12_000;
+const MOST_VALUES = 400_000;
+const MOST_NEIGHBORS = 300_000;
+const LARGE_MODEL_VALUES = 1_000_000;
+const ASPECT = 1.6;
+
+/** Coarser where a cell costs more: with many features, many neighbors or many rows to search. */
+function cellBudget(model, k) {
+  const most = model.n_rows * model.n_features > LARGE_MODEL_VALUES ? MOST_CELLS / 6 : MOST_CELLS;
+  return Math.min(most, MOST_VALUES / model.n_features, MOST_NEIGHBORS / k);
+}
+
+function centers({ min, max }, count) {
+  return Array.from({ length: count }, (_, place) => min + ((place + 0.5) * (max - min)) / count);
+}
+
+/** The rows to predict, top left first, and a `key` that is the same for grids with the same answers. */
+export function gridOver(model, plane, query, settings) {
+  const [{ x, y }, budget] = [plane.bounds(query), cellBudget(model, settings.k ?? model.k)];
+  const width = plane.x.cells ?? Math.ceil(Math.sqrt(budget * ASPECT));
+  const height = plane.y.cells ?? Math.ceil(Math.sqrt(budget / ASPECT));
+  const rows = () => centers(y, height).reverse().flatMap((up) => centers(x, width).map((right) => plane.moved(query, right, up)));
+  const key = stringify([plane.x.title, plane.y.title, x, y, plane.moved(query, x.min, y.min), settings]);
+  return { x, y, width, height, rows, key, smooth: !plane.x.cells && !plane.y.cells };
+}

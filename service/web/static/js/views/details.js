@@ -1,0 +1,56 @@
+// What a model holds: its warnings, features, classes and settings.
+
+import { h } from "../dom.js";
+import { amount, bytes, count, counted, listing, percent, setting } from "../format.js";
+import { paletteOf } from "../palette.js";
+import { card, longTable, meter, note, warnings } from "../parts.js";
+import { fromNumber } from "../explore/values.js";
+
+const SETTINGS = ["task", "k", "p", "metric", "weights", "scaler", "feature_weights", "class_weights", "projection"];
+const DAY_S = 86_400;
+
+export function detailsTab({ model }) {
+  return h(
+    "div.split",
+    h("div.stack", model.warnings.length > 0 && card("Warnings", warnings(model.warnings)), features(model)),
+    h("div.stack", model.classes && classes(model), settings(model)),
+  );
+}
+
+function features(model) {
+  const others = [["Kept and not measured", model.metadata], ["Ignored", model.ignore]].filter(([, names]) => names.length);
+  return card(
+    "Features",
+    longTable("Features", ["Feature", "Type", "Missing", "Center", "Scale"], model.features, featureRow),
+    others.map(([title, names]) => note(`${title}: ${listing(names, 20)}.`)),
+  );
+}
+
+function featureRow(feature) {
+  const { name, type, missing, center, scale } = feature;
+  const cells = {
+    number: () => ["number", count(missing), amount(center), amount(scale)],
+    datetime: () => ["date", count(missing), fromNumber(feature, center, DAY_S), `${amount(scale / DAY_S)} days`],
+    category: () => [counted(feature.n_categories, "category", "categories"), count(missing), "–", "–"],
+  };
+  return h("tr", h("th", { scope: "row" }, name), cells[type]().map((text) => h("td", text)));
+}
+
+function classes(model) {
+  const palette = paletteOf(model);
+  const row = ({ label, count: rows }) => {
+    const share = rows / model.n_rows;
+    const bar = h("div.share", h("span", count(rows)), h("small", percent(share)), meter(share, `var(${palette.look(label).color})`));
+    return h("tr", h("th", { scope: "row" }, palette.tag(label)), h("td", bar));
+  };
+  return card("Classes", longTable("Classes", [model.label_column ?? "Label", "Rows"], model.classes, row));
+}
+
+function settings(model) {
+  const facts = [
+    ...SETTINGS.map((name) => [name, setting(model[name])]),
+    ["memory", bytes(model.memory_bytes)],
+    ["updated", new Date(model.updated_at).toLocaleString()],
+  ];
+  return card("Settings", h("dl.facts", facts.map(([name, value]) => [h("dt", name), h("dd", value)])));
+}
