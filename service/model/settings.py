@@ -56,7 +56,7 @@ class Choices(Frozen):
 
 class Settings(Frozen):
     k: K
-    p: P = 2
+    p: P = 2.0
     metric: Metric = "minkowski"
     weights: Weights = "uniform"
     scaler: Scaler
