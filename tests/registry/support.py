@@ -1,0 +1,59 @@
+"""Short ways to open registries and to write to them."""
+
+import time
+from contextlib import closing
+
+import numpy as np
+import sqlalchemy as sa
+
+from service.model import Choices, records
+from service.registry import Draft, Registry
+from service.settings import Settings
+from service.storage import Store
+from service.tables import JsonRows, Roles, read_known, read_new
+
+
+def opened(url, **settings):
+    return closing(Registry.open(Settings(database=url, **settings)))
+
+
+def draft(rows, labels, ids=None, **choices):
+    return lambda: Draft(read_new(JsonRows(rows, labels, ids), Roles()), Choices(**choices))
+
+
+def line(n_rows, **choices):
+    """Rows 0, 1, 2, ... on a line, labelled by whether they are even."""
+    return draft([[row] for row in range(n_rows)], ["odd" if row % 2 else "even" for row in range(n_rows)], **choices)
+
+
+def noise(n_rows, n_features=64):
+    """Rows that do not compress, at 8 bytes a cell."""
+
+    def build():
+        table = read_new(JsonRows([[0.1] * n_features], ["a"]), Roles()).take(np.zeros(n_rows, int))
+        table.numbers[:] = np.random.default_rng(n_rows).normal(size=table.numbers.shape)
+        return Draft(table, Choices())
+
+    return build
+
+
+def add(registry, model_id, rows, labels, ids=None, **options):
+    source = JsonRows(rows, labels, ids)
+    return registry.add_rows(model_id, lambda model: read_known(source, model.schema, "add"), **options)
+
+
+def rows_of(entry):
+    return records(entry.model.rows, entry.model.rows.all())
+
+
+def scalar(url, statement):
+    with closing(Store(url)) as store, store.database.reading() as connection:
+        return connection.scalar(sa.text(statement))
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
