@@ -146,6 +146,10 @@ class Model:
             distances, rows = merge(distances, rows, *later, parts[place].start)
         return Neighbors(distances, rows)
 
+    def cost(self, n_queries: int, k: int | None = None) -> float:
+        """Roughly the microseconds that a search takes at worst."""
+        return sum(part.block.index.cost(n_queries, k or self.settings.k) for part in self.rows.parts)
+
     def leave_one_out(self, rows: np.ndarray, k: int) -> Neighbors:
         """The neighbors of training rows. Each is left out by identity, so its duplicates still count."""
         if k >= self.n_rows:
