@@ -8,22 +8,19 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba import njit, types
 
-# Numba notices only a change to a kernel's own file, so the cache is named after every file with compiled code.
-_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-_DIGEST = hashlib.sha256(b"".join(text for text in _SOURCES if b"from service.jit " in text or b"numba" in text))
 _KERNELS: list["Kernel"] = []
 
 _INNER: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 inner: Any = njit(**_INNER)
 inlined: Any = njit(forceinline=True, **_INNER)
-# For bounds, which carry a margin for rounding. Exact distances never use it.
+# May reorder sums, so never for a distance that decides an answer.
 loose: Any = njit(forceinline=True, fastmath={"reassoc", "contract", "nsz", "nnan"}, **_INNER)
 
 
@@ -32,10 +29,16 @@ def given(dtype: Any, dimensions: int = 1) -> types.Array:
     return types.Array(dtype, dimensions, "C", readonly=True)
 
 
-def _cache_folder() -> str:
-    """A folder of this user's own: cached kernels are code."""
+@cache
+def _cache_folder(package: Path) -> str:
+    """A folder of this user's own, since cached kernels are code.
+
+    Numba notices only a change to a kernel's own file, so the folder is named after all of the package's compiled code.
+    """
+    sources = (path.read_bytes() for path in (Path(__file__), *sorted(package.glob("*.py"))))
+    digest = hashlib.sha256(b"".join(text for text in sources if b"numba" in text or b"service.jit" in text or b"service.search." in text))
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(home, "knn-service"), _DIGEST.hexdigest()[:16])
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(home, "knn-service"), digest.hexdigest()[:16])
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -58,7 +61,7 @@ class Kernel:
 
     @cached_property
     def _dispatcher(self) -> Any:
-        numba.config.CACHE_DIR = _cache_folder()  # type: ignore[attr-defined]
+        numba.config.CACHE_DIR = _cache_folder(Path(self.function.__code__.co_filename).parent)  # type: ignore[attr-defined]
         compiler = njit([self.signature], nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
         return compiler(self.function)
 
