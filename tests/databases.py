@@ -33,7 +33,7 @@ class PostgresServer:
 
     def __init__(self, folder):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-        self._programs = program("pg_ctl", *debian).resolve().parent
+        self.programs = program("pg_ctl", *debian).resolve().parent
         self._folder, self.port, self.running = folder, free_port(), False
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:
@@ -43,7 +43,7 @@ class PostgresServer:
         self._run("initdb", "-U", "knn", "-A", "password", "--pwfile=password", "-E", "UTF8", "--no-locale", "-N")
 
     def _run(self, name, *arguments):
-        command = [self._programs / name, "-D", "data", *arguments]
+        command = [self.programs / name, "-D", "data", *arguments]
         done = subprocess.run(command, cwd=self._folder, user=self._user, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 

@@ -40,7 +40,7 @@ class Store:
     def head(self, model_id: str) -> Head | None:
         with self.database.reading() as connection:
             row = connection.execute(_HEAD, {"id": model_id}).first()
-        return row and Head(*row)
+        return Head(*row) if row else None
 
     def read(self, model_id: str, known_version: int) -> Stored | None:
         """As little as brings a model from `known_version`, or from nothing with 0, up to date."""

@@ -117,7 +117,7 @@ def test_a_restart_loads_a_model_only_when_it_is_asked_for(database_url):
 def test_an_imported_model_is_stored(database_url):
     with opened(database_url) as registry:
         original, _ = registry.create("m", line(30, k=7))
-        registry.create("copy", lambda: import_model(File(export_model(original.model))))
+        registry.create("copy", lambda: import_model(File(export_model(original.model), filename="m.parquet")))
     with opened(database_url) as registry:
         copy = registry.get("copy")
     assert (copy.model.state, rows_of(copy)) == (original.model.state, rows_of(original))
