@@ -4,6 +4,7 @@ from service.judge.calibration import intervals, is_calibrated, novelty, predict
 from service.judge.diagnostics import diagnose
 from service.judge.evaluation import evaluate
 from service.judge.results import Diagnostics, Evaluation, Progress, Tuning
+from service.judge.tuning import tune
 
 __all__ = [
     "Diagnostics",
@@ -16,4 +17,5 @@ __all__ = [
     "is_calibrated",
     "novelty",
     "prediction_sets",
+    "tune",
 ]

@@ -50,6 +50,7 @@ class Evaluation(BaseModel):
 class Candidate(BaseModel):
     settings: Choices
     score: float
+    n_training_rows: int = Field(description="Rows that voted. Scores compare only where this is equal.")
 
 
 class Tuning(BaseModel):

@@ -1,8 +1,11 @@
 """Learning a distance from the labels: neighborhood components analysis (Goldberger et al., 2004).
 
-Each row takes a soft vote of the others, with shares that fall off as exp(-distance), and the distance is moved so
-that the vote comes out right. Every step looks at a fixed number of randomly drawn rows, and the number of steps is
-fixed, so neither time nor memory grows with the table.
+Each row takes a soft vote of the others, with shares that fall off with distance, and the distance is moved so that
+the vote comes out right. Every step looks at a fixed number of randomly drawn rows, and the number of steps is fixed,
+so neither time nor memory grows with the table.
+
+The original overfits small and noisy tables. Here shares fall off as a power and not exponentially, and two penalties
+that fade as rows are added keep the vote soft and the map near its start.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,13 +21,15 @@ from service.tables import Table
 
 MAX_EXAMPLES = 50_000
 MAX_CELLS = 1 << 23
-STEPS = 120
+STEPS = 100
 VOTERS = 3000
 QUERIES = 128
-RATE = 0.06
+RATE = 0.05
+FALLOFF = 5  # a share is (1 + distance / FALLOFF) ** -FALLOFF
+DOUBT = 0.02  # added to the right class's share, so that a mislabeled row cannot pull without limit
+ANCHOR = 2.0
+SOFTENING = 0.25
 FARTHEST = 8  # deviations; one wild value would otherwise decide every step
-DOUBT = 0.1  # added to the right class's share, so that a mislabeled row cannot pull without limit
-FAINTEST = -40  # the exponent of the least share; float32 slows down where it underflows
 
 Scaled = Callable[[np.ndarray | slice], np.ndarray]
 """Gives some of a table's rows filled, scaled and weighted, as float64."""
@@ -48,7 +53,7 @@ class Examples:
         assert table.labels is not None
         limit = min(MAX_EXAMPLES, MAX_CELLS // len(table.schema.features))
         rows = np.random.default_rng(0).permutation(rows)[:limit]
-        work.reserve(32 * len(rows) * len(table.schema.features) + 32 * VOTERS * QUERIES)
+        work.reserve(32 * len(rows) * len(table.schema.features) + 32 * min(VOTERS, len(rows)) * QUERIES)
         numbers, deviations = _standardized(scaled(rows))
         codes = [column[rows].rank("dense").fill_null(0).to_numpy() for column in table.categories]
         cells = np.column_stack([numbers.clip(-FARTHEST, FARTHEST), *codes]).astype(np.float32)
@@ -69,11 +74,16 @@ class Examples:
             rows = generator.choice(count, min(count, voters), replace=False)
             yield 1 - step / steps, replace(self, cells=self.cells[rows], targets=self.targets[rows])
 
+    @property
+    def scarcity(self) -> float:
+        """Features per row: how much the penalties count."""
+        return self.cells.shape[1] / len(self.cells)
+
     def pulls(self, distances: np.ndarray) -> np.ndarray:
-        """The slope of the soft vote's loss in each of the (queries, voters) distances, which are overwritten."""
-        np.fill_diagonal(distances, np.inf)
-        shares = np.subtract(distances.min(axis=1, keepdims=True), distances, out=distances)
-        np.exp(np.maximum(shares, FAINTEST, out=shares), out=shares)
+        """The slope of the soft vote's mean loss in each of the (queries, voters) distances."""
+        nearness = FALLOFF / (FALLOFF + distances)
+        np.fill_diagonal(nearness, 0)
+        shares = np.maximum(nearness / nearness.max(axis=1, keepdims=True), 1e-4) ** FALLOFF  # underflow is slow
         shares /= shares.sum(axis=1, keepdims=True)
         truth = self.targets[: len(shares), None]
         if self.classify:
@@ -82,8 +92,9 @@ class Examples:
             shares *= (same - right) / (right + DOUBT)
         else:
             means = np.einsum("ij,j->i", shares, self.targets)[:, None]
-            shares *= (self.targets - means) * (truth - means)
-        return shares
+            shares *= (self.targets - means) * (truth - means) * 2
+        shares *= nearness
+        return shares / len(shares)
 
 
 class Momentum:
@@ -100,37 +111,50 @@ class Momentum:
         return self._direction / (self._power**0.5 + 1e-12)
 
 
+class Sharpness:
+    """The factor on all distances. It sets how many rows have a say, and is learned beside their shape."""
+
+    def __init__(self, value: float) -> None:
+        self.value, self._momentum = value, Momentum()
+
+    def descend(self, slope: float, stride: float) -> None:
+        """`slope` is in the factor's logarithm."""
+        self.value *= float(np.exp(-0.25 * stride * self._momentum.step(np.array(slope))))
+
+
 def learn_map(examples: Examples, start: np.ndarray, category_weights: np.ndarray) -> np.ndarray:
     """Improve `start`, a (numeric features, dimensions) map of the scaled features, beside the weighted categories."""
     n_numeric, deviations = len(start), examples.deviations[:, None]
     size = np.hypot.reduce(np.append(start * deviations, category_weights)) or 1.0
-    matrix = (start * deviations * (2 / size)).astype(np.float32)
-    terms = np.square(category_weights * (2 / size)).astype(np.float32)
-    sharpness, momentum, sharpening = 1.0, Momentum(), Momentum()
+    matrix = anchor = (start * deviations / size).astype(np.float32)
+    terms = np.square(category_weights / size).astype(np.float32)
+    sharpness, momentum = Sharpness(4), Momentum()
     for stride, batch in examples.batches(STEPS, VOTERS):
         numbers, codes = batch.cells[:, :n_numeric], np.ascontiguousarray(batch.cells[:, n_numeric:].T)
         points = numbers @ matrix
-        distances = _squared_distances(points)
-        if len(terms):
-            distances += weighted_gaps(codes, terms, 0, True)
-        pulls = batch.pulls(distances * np.float32(sharpness))
-        matrix -= RATE * stride * np.linalg.norm(matrix) * momentum.step(numbers.T @ _point_slopes(points, pulls))
-        sharpness *= float(np.exp(-0.2 * stride * sharpening.step(sharpness * np.einsum("ij,ij->", pulls, distances))))
-    return matrix.astype(np.float64) * (size / 2) / np.where(deviations > 0, deviations, np.inf)
+        distances = (_squared_distances(points) + weighted_gaps(codes, terms, 0, True)) * sharpness.value
+        pulls = batch.pulls(distances)
+        softening = SOFTENING * examples.scarcity * sharpness.value * matrix
+        slope = numbers.T @ _point_slopes(points, pulls) * sharpness.value + softening
+        slope += ANCHOR * 4 * examples.scarcity * (matrix - anchor)
+        sharpness.descend(np.einsum("ij,ij->", pulls, distances) + (softening * matrix).sum() / 2, stride)
+        matrix = matrix - RATE * stride * np.linalg.norm(matrix) * momentum.step(slope)
+    return matrix.astype(np.float64) * size / np.where(deviations > 0, deviations, np.inf)
 
 
 def _squared_distances(points: np.ndarray) -> np.ndarray:
-    """But for a constant per query, which no share depends on."""
+    lengths = np.square(points).sum(axis=1)
     distances = (-2 * points[:QUERIES]) @ points.T
-    distances += np.square(points).sum(axis=1)
-    return distances
+    distances += lengths
+    distances += lengths[:QUERIES, None]
+    return np.maximum(distances, 0, out=distances)
 
 
 def _point_slopes(points: np.ndarray, pulls: np.ndarray) -> np.ndarray:
-    """Half the loss's slope in each point. A query's pulls sum to 0."""
+    """The loss's slope in each point, from its slopes in the squared distances."""
     slopes = pulls.sum(axis=0)[:, None] * points - pulls.T @ points[:QUERIES]
-    slopes[:QUERIES] -= pulls @ points
-    return slopes
+    slopes[:QUERIES] += pulls.sum(axis=1)[:, None] * points[:QUERIES] - pulls @ points
+    return 2 * slopes
 
 
 def _standardized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
