@@ -1,0 +1,49 @@
+"""What earlier releases wrote must open, and answer as it did."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from service.model import import_model
+from service.tables import File, JsonRows, read_known
+from tests.registry.support import line, opened
+
+FOLDERS = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*"))
+FEATURES = ["island", "bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g", "sex"]
+QUERIES = [
+    dict(zip(FEATURES, row, strict=True))
+    for row in [
+        ["Dream", 49.1, 18.6, 197, 3810, "male"],
+        ["Torgersen", 39.1, 18.7, 181, 3750, "male"],
+        ["Biscoe", 47.3, None, 216, 5100, None],
+    ]
+]
+
+
+def answers(model):
+    neighbors = model.neighbors(model.encoder.of_table(read_known(JsonRows(QUERIES), model.schema, "predict")).points)
+    return {
+        "predictions": model.vote(neighbors).labels(),
+        "ids": model.rows.ids(neighbors.rows).tolist(),
+        "distances": neighbors.distances.round(9).tolist(),
+    }
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def folder(request):
+    return request.param
+
+
+def test_a_stored_database_still_opens(folder, sqlite_url, tmp_path):
+    (tmp_path / "models.db").write_bytes(gzip.decompress((folder / "models.db.gz").read_bytes()))
+    with opened(sqlite_url) as registry:
+        assert [(each["id"], each["version"]) for each in registry.list(5)[0]] == [("penguins", 4)]
+        assert answers(registry.get("penguins").model) == json.loads((folder / "answers.json").read_text())
+        assert registry.create("deleted", line(3))[0].version == 3
+
+
+def test_an_export_still_opens(folder):
+    model = import_model(File((folder / "penguins.parquet").read_bytes(), filename="penguins.parquet"))
+    assert answers(model) == json.loads((folder / "answers.json").read_text())
