@@ -1,0 +1,45 @@
+import pytest
+
+from service.model import Choices, Model
+from service.tables import JsonRows, Roles, read_known, read_new
+
+
+class Fitted:
+    """A model, asked in plain lists as a caller would."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def queries(self, rows):
+        return self.model.encoder.of_table(read_known(JsonRows(rows), self.model.schema, "predict"))
+
+    def vote(self, rows, k=None, **filters):
+        return self.model.vote(self.model.neighbors(self.queries(rows).points, k, **filters))
+
+    def predict(self, rows, **options):
+        return self.vote(rows, **options).labels()
+
+    def explain(self, row, **options):
+        return self.vote([row], **options).explanations(self.queries([row]).points)[0]["neighbors"]
+
+    def nearest(self, rows, **options):
+        distances, numbers = self.vote(rows, **options).neighbors
+        return self.model.rows.ids(numbers).tolist(), distances.tolist()
+
+    def add(self, rows, labels, row_ids=None):
+        return Fitted(self.model.add(read_known(JsonRows(rows, labels, row_ids), self.model.schema, "add"))[0])
+
+    def delete(self, *ids):
+        return Fitted(self.model.delete(ids)[0])
+
+    def change(self, **settings):
+        return Fitted(self.model.refit(Choices(**settings)))
+
+
+@pytest.fixture
+def fit():
+    def fit(rows, labels, *, row_ids=None, names=None, roles=None, **settings):
+        table = read_new(JsonRows(rows, labels, row_ids, names), Roles(**roles or {}))
+        return Fitted(Model.fit(table, Choices(**settings)))
+
+    return fit
