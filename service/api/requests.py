@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, FailFast, Field, Strict, StrictBool, WithJsonSchema, model_validator
+from pydantic import BaseModel, ConfigDict, Field, Strict, StrictBool, WithJsonSchema, model_validator
 
 from service.model import Choices, K, Weights
 from service.tables import Roles
@@ -18,7 +18,7 @@ _ROW = {"anyOf": [{"type": "array", "items": _CELL}, {"type": "object", "additio
 Rows = Annotated[list[Any], WithJsonSchema({"type": "array", "items": _ROW, "minItems": 1})]
 Labels = Annotated[list[Any], WithJsonSchema({"type": "array", "items": {"anyOf": _SCALAR}})]
 Ids = Annotated[list[Any], WithJsonSchema({"type": "array", "items": {"type": ["string", "integer"]}})]
-Names = Annotated[list[str], FailFast()]
+Names = Annotated[list[str], Field(fail_fast=True)]
 Number = Annotated[float, Strict()]
 Value = StrictBool | Annotated[int, Strict(), Field(ge=-(2**63), lt=2**63)] | Number | str | None
 Version = Annotated[int, Field(ge=0, lt=2**63, description="Catch up to this version of the model first.")]
@@ -67,7 +67,7 @@ class FitRequest(Choices, AddRequest):
 class NeighborsRequest(Reading):
     rows: Rows = Field(description="Arrays in the order of the model's features, or objects keyed by their names.")
     k: K | None = Field(None, description="Default: the model's.")
-    where: dict[str, Value | Annotated[list[Value], FailFast()]] | None = Field(
+    where: dict[str, Value | Annotated[list[Value], Field(fail_fast=True)]] | None = Field(
         None, max_length=100, description="Only rows with these values of categories or metadata count."
     )
     max_distance: Number | None = Field(None, ge=0, description="Only rows at most this far away count.")

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, FailFast, Field, Strict, StrictBool
+from pydantic import BaseModel, Field, Strict, StrictBool
 
 from service import work
 from service.api.answers import PLAIN_CELLS, VALUE_BYTES
@@ -55,8 +55,8 @@ class RequestedOutput(Fields):
 class InferRequest(Fields):
     id: str | None = None
     parameters: Parameters = Parameters()
-    inputs: Annotated[list[Input], FailFast()] = Field(min_length=1, max_length=MAX_FEATURES)
-    outputs: Annotated[list[RequestedOutput], FailFast()] | None = None
+    inputs: Annotated[list[Input], Field(fail_fast=True)] = Field(min_length=1, max_length=MAX_FEATURES)
+    outputs: Annotated[list[RequestedOutput], Field(fail_fast=True)] | None = None
 
     def wanted(self, default: list[str]) -> dict[str, bool]:
         """The outputs, and whether each is to be sent as bytes."""

@@ -81,7 +81,9 @@ def _tuned(call: Call, entry: Entry, request: TuneRequest, on_progress: Callable
             entry = call.context.registry.refit(entry.id, tuning.best, if_match={entry.version})
         except StaleVersion:
             raise Conflict(f"Model '{entry.id}' changed while it was being tuned; tune it again.") from None
-    return {"model": entry.id, "version": entry.version, "applied": request.apply} | tuning.model_dump()
+    return {"model": entry.id, "version": entry.version, "applied": request.apply} | tuning.model_dump(
+        exclude_unset=True
+    )
 
 
 async def _tuning_events(call: Call, entry: Entry, request: TuneRequest) -> AsyncIterator[tuple[str, Any]]:

@@ -1,6 +1,6 @@
 """Creating, describing, changing, exporting and deleting models."""
 
-from functools import cache, partial
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
@@ -87,7 +87,7 @@ async def _store(call: Call, upload: Upload[FitRequest], model_id: str | None, *
     context = call.context
 
     def store() -> Reply:
-        entry, created = context.registry.create(model_id, cache(partial(_build, upload)), **conditions)
+        entry, created = context.registry.create(model_id, partial(_build, upload), **conditions)
         return _described(entry, location=f"{context.settings.root_path}/models/{entry.id}" if created else None)
 
     return await call.run(
