@@ -12,11 +12,11 @@ const forgetKey = document.getElementById("forget-key");
 const nextSignal = latestOnly();
 
 async function viewOf(signal) {
-  const access = await call("GET", "access", { signal });
+  const { permission } = await call("GET", "access", { signal });
   forgetKey.hidden = !key.get();
-  if (!access.may_read) return keyView(render);
+  if (permission === "none") return keyView(render);
   const [, id, tab] = location.hash.match(/^#\/models\/([^/]+)(?:\/(\w+))?$/) ?? [];
-  const page = { mayWrite: access.may_write, signal, refresh };
+  const page = { mayWrite: permission === "write", signal, refresh };
   return id ? modelView(page, id, tab) : homeView(page);
 }
 

@@ -24,7 +24,7 @@ export function createMap({ model, memory, signal }, { sample, features, palette
     controls.dataset.view = axes.view;
     await attempt(status, async () => {
       if (axes.view === "features") plane = featurePlane(features, features[axes.x], features[axes.y]);
-      else plane = componentPlane(features, sample, await call("GET", modelPath(model, "components"), { signal: current }));
+      else plane = componentPlane(features, sample, await call("GET", modelPath(model, "components"), { query: { min_version: model.version }, signal: current }));
       draw({ regions: null });
     });
   }

@@ -25,15 +25,20 @@ export function featurePlane(features, first, second) {
 /** The first two principal components. Moving on this plane leaves a row's other components as they are. */
 export function componentPlane(features, sample, components) {
   const numeric = features.filter(isNumeric);
-  const numbers = (values) => numeric.map((feature) => numberOf(feature, values));
-  const along = (axis, row) => sum(row.map((number, place) => (number - components.origin[place]) * components.to_plane[axis][place]));
-  const locate = (values) => ({ x: along(0, numbers(values)), y: along(1, numbers(values)) });
+  const loadings = components.features;
+
+  function locate(values) {
+    const scaled = loadings.map(({ center, factor, origin }, place) => (numberOf(numeric[place], values) - center) * factor - origin);
+    const [x, y] = [0, 1].map((axis) => sum(scaled.map((number, place) => number * loadings[place].directions[axis])));
+    return { x, y };
+  }
 
   function moved(values, right, up) {
-    const [row, from, result] = [numbers(values), locate(values), [...values]];
-    numeric.forEach((feature, place) => {
-      const shift = (right - from.x) * components.from_plane[0][place] + (up - from.y) * components.from_plane[1][place];
-      result[feature.place] = fromNumber(feature, row[place] + shift, spanOf(feature) * PRECISION);
+    const [from, result] = [locate(values), [...values]];
+    loadings.forEach(({ factor, directions }, place) => {
+      const feature = numeric[place];
+      const shift = factor && ((right - from.x) * directions[0] + (up - from.y) * directions[1]) / factor;
+      result[feature.place] = fromNumber(feature, numberOf(feature, values) + shift, spanOf(feature) * PRECISION);
     });
     return result;
   }

@@ -4,8 +4,8 @@ const DAY_S = 86_400;
 
 export const isNumeric = (feature) => feature.type !== "category";
 
-/** A row's values in the order of the model's features. */
-export const valuesOf = (model, row) => model.features.map(({ name }) => row.features[name]);
+/** The row with its `values` in the order of the model's features. */
+export const withValues = (model, row) => ({ ...row, values: model.features.map(({ name }) => row.features[name]) });
 
 export const named = (model, values) => Object.fromEntries(model.features.map(({ name }, place) => [name, values[place]]));
 
@@ -45,7 +45,7 @@ function numberFacts(feature, values) {
 function categoryFacts(values) {
   const groups = [...Map.groupBy(values, (value) => value)].sort(([, a], [, b]) => b.length - a.length);
   const categories = groups.map(([value]) => value);
-  return { typical: categories[0] ?? null, categories };
+  return { typical: categories[0], categories };
 }
 
 /** The features, numbers first, by how much of their variance in the sample goes with the label. */

@@ -21,7 +21,7 @@ export function tuningCard(page) {
 
   async function tune() {
     const bar = progress("Tuning");
-    const options = { json: { time_budget_s: budget.chosen() }, signal: nextSignal(), title: "Tune" };
+    const options = { json: { time_budget_s: budget.chosen(), min_version: model.version }, signal: nextSignal(), title: "Tune" };
     fill(outcome, bar, button("Stop", stop));
     for await (const { name, data } of events(modelPath(model, "tune"), options)) {
       if (name === "result") return fill(outcome, findings(page, data));

@@ -8,7 +8,7 @@ import { createMap } from "../explore/map.js";
 import { createNeighbors } from "../explore/neighbors.js";
 import { createQueryForm } from "../explore/query-form.js";
 import { createTrial } from "../explore/trial.js";
-import { named, profile, valuesOf } from "../explore/values.js";
+import { fromNumber, isNumeric, named, profile, withValues } from "../explore/values.js";
 import { paletteOf } from "../palette.js";
 import { attempt, card, note } from "../parts.js";
 
@@ -18,7 +18,7 @@ const FEW_FEATURES = 12;
 
 export async function exploreTab(page) {
   const { model, memory, mayWrite, signal } = page;
-  const sample = mayWrite ? await sampleOf(page) : [];
+  const sample = (await (mayWrite ? sampleOf(page) : centralRows(page))).map((row) => withValues(model, row));
   const [features, palette, changes, nextSignal] = [profile(model, sample), paletteOf(model, sample), {}, latestOnly(signal)];
   memory.query ??= firstQuery(model, features, sample);
 
@@ -41,7 +41,7 @@ export async function exploreTab(page) {
   }
 
   function show(result, row) {
-    const found = result.explanations[0].neighbors.map((each) => ({ ...each, values: valuesOf(model, each) }));
+    const found = result.explanations[0].neighbors.map((each) => withValues(model, each));
     answer.show(result, Object.keys(changes).length > 0);
     neighbors.show(found, row);
     if (map) map.show(memory.query, found);
@@ -61,12 +61,19 @@ export async function exploreTab(page) {
 async function sampleOf({ model, signal }) {
   const sample = Math.min(MOST_ROWS, Math.ceil(MOST_SAMPLED_VALUES / model.n_features));
   const { rows } = await call("GET", modelPath(model, "rows"), { query: { sample, min_version: model.version }, signal });
-  return rows.map((row) => ({ ...row, values: valuesOf(model, row) }));
+  return rows;
+}
+
+/** A read key gets no sample, so the neighbors of a made-up row show what values look like. */
+async function centralRows({ model, signal }) {
+  const guess = (feature) => (isNumeric(feature) ? fromNumber(feature, feature.center + feature.scale / 10, feature.scale / 100) : "-");
+  const json = { rows: [model.features.map(guess)], explain: true };
+  return (await call("POST", modelPath(model, "predict"), { json, signal })).explanations[0].neighbors;
 }
 
 /** With many features, or by angle, a row of medians resembles no real one. */
 function firstQuery(model, features, sample) {
-  const real = sample.length > 0 && (features.length > FEW_FEATURES || model.metric === "cosine");
+  const real = features.length > FEW_FEATURES || model.metric === "cosine";
   return real ? sample[0].values : features.map(({ typical }) => typical);
 }
 
