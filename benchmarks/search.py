@@ -132,7 +132,7 @@ def summarize(cells):
     for cell in cells:
         if cell["ratio"] < 2:
             print(
-                "Under 2x: {workload}, p={p}, k={k}, {mode}: {us:.3g} µs against {peer}'s {peer_us:.3g}, {ratio:.2f}".format(
+                "{ratio:.2f}x: {workload}, p={p}, k={k}, {mode}: {us:.3g} µs against {peer}'s {peer_us:.3g}".format(
                     **cell
                 )
             )

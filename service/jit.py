@@ -2,6 +2,7 @@
 
 A `kernel` is called from Python. It has one signature, so nothing a request sends can start the compiler,
 and `warm_up` loads them all. An `inner` or `inlined` function is called from kernels only, and cannot allocate.
+Numba compiles those again for each constant that they are passed, which `int64(constant)` avoids.
 """
 
 import hashlib
@@ -61,7 +62,7 @@ class Kernel:
 
     @cached_property
     def _dispatcher(self) -> Any:
-        numba.config.CACHE_DIR = _cache_folder(Path(self.function.__code__.co_filename).parent)  # type: ignore[attr-defined]
+        numba.config.CACHE_DIR = _cache_folder(Path(self.function.__code__.co_filename).parent)
         compiler = njit([self.signature], nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
         return compiler(self.function)
 

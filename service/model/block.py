@@ -55,6 +55,10 @@ class Block:
     def values(self, rows: np.ndarray) -> np.ndarray:
         return self.index.take(rows) if self._values is None else self._values[rows]
 
+    def weights_of(self, rows: np.ndarray) -> np.ndarray:
+        assert self.weights is not None
+        return self.weights[rows]
+
     def missing(self, rows: np.ndarray) -> np.ndarray:
         """Which numeric features of these rows were filled in."""
         if self.gaps is None:

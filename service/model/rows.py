@@ -163,7 +163,7 @@ class Rows:
         return self.gather(lambda block, own: block.targets[own], rows)
 
     def weights(self, rows: np.ndarray) -> np.ndarray | None:
-        return self.gather(lambda block, own: block.weights[own], rows) if self.schema.weight_column else None  # type: ignore[index]
+        return self.gather(Block.weights_of, rows) if self.schema.weight_column else None
 
     def ids(self, rows: np.ndarray) -> np.ndarray:
         """int64, or objects for text ids, in the shape of `rows`."""

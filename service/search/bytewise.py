@@ -11,7 +11,7 @@ from numba.core.codegen import get_host_cpu_features
 
 from service.search.vectors import call, generic, instruction, same, shuffle
 
-_FEATURES = set((get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(","))  # type: ignore[attr-defined]
+_FEATURES = set((get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(","))
 _WIDE = "+avx512bw" in _FEATURES
 _VNNI = ("+avx512vnni" if _WIDE else "+avxvnni") in _FEATURES
 _PAIRS = not _VNNI and "+avx2" in _FEATURES

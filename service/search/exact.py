@@ -6,6 +6,7 @@ Terms are summed in one order on every CPU: eight running sums, added pairwise, 
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from service.jit import inlined, inner
 from service.search.structs import Bytes, Doubles, Struct
@@ -135,7 +136,7 @@ def minkowski(metric: Metric, kind: int, row: Any, itemsize: int, query: Any) ->
         return folded
     if 1e-280 < folded < 1e300:
         return _root(metric, kind, folded)
-    return _rescaled(metric, np.int64(kind), row, itemsize, query)
+    return _rescaled(metric, int64(kind), row, itemsize, query)
 
 
 @inlined
@@ -155,7 +156,7 @@ def _cosine(metric: Metric, row: Any, norm: float, unit_query: Any) -> float:
 @inlined
 def to_unit(metric: Metric, values: Any) -> float:
     """Scales a row's values in place to length 1, and gives the length that they had."""
-    norm = minkowski(metric, np.int64(SQUARES), offset(values, 0, np.uint8), np.int64(8), metric.centers)
+    norm = minkowski(metric, int64(SQUARES), offset(values, 0, np.uint8), int64(8), metric.centers)
     for axis in range(metric.dimensions):
         values[axis] = (values[axis] - metric.centers[axis]) * metric.factors[axis] / norm
     return norm
@@ -170,7 +171,7 @@ def measure(metric: Metric, points: Points, query: Any, positions: Any, count: i
             for line in range(64, min(size, 2048), 64):  # the first line was asked for when the row was picked
                 prefetch(points.cells, positions[place + 1] * size + line)
         if metric.kind == SQUARES:
-            distances[place] = minkowski(metric, np.int64(SQUARES), row, metric.itemsize, query)
+            distances[place] = minkowski(metric, int64(SQUARES), row, metric.itemsize, query)
         elif metric.kind == COSINE:
             distances[place] = _cosine(metric, row, points.norms[positions[place]], query)
         else:

@@ -7,6 +7,7 @@ can have; by the triangle inequality it allows for the rounding of both the row 
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from service.jit import inlined, inner
 from service.search.bounds import HINGES, LEVELS
@@ -92,16 +93,16 @@ def _limit(tree: Tree, scratch: Scratch, leaf: int, slot: int, choose_level: boo
         steps = reach * raised(left, 1 / bound.p) / step + error + 1e-4 * tree.sketcher.width
         if choose_level:
             typical = min(max(steps / bound.diagonal, 1.0), 2.0 ** ((LEVELS - 1) / 2))
-            scratch.slot_levels[slot] = np.int64(2 * np.log2(typical) + 0.5) if steps < 1e6 else LEVELS - 5
+            scratch.slot_levels[slot] = int64(2 * np.log2(typical) + 0.5) if steps < 1e6 else LEVELS - 5
         limit = raised(steps, bound.p) / bound.units[scratch.slot_levels[slot]]
-    return np.int64(lesser(np.floor(limit + 0.01), np.float64(EVERYTHING)))
+    return int64(lesser(np.floor(limit + 0.01), np.float64(EVERYTHING)))
 
 
 @inner
 def seat(tree: Tree, scratch: Scratch, leaf: int, slot: int, query: int) -> None:
     scratch.slot_queries[slot] = query
     if tree.bound.kind == SQUARES:
-        _encode(tree, scratch, np.int64(SQUARES), leaf, slot)
+        _encode(tree, scratch, int64(SQUARES), leaf, slot)
     else:
         _encode(tree, scratch, tree.bound.kind, leaf, slot)
     scratch.slot_limits[slot] = _limit(tree, scratch, leaf, slot, True)
@@ -111,7 +112,7 @@ def seat(tree: Tree, scratch: Scratch, leaf: int, slot: int, query: int) -> None
 def _keep(scratch: Scratch, slot: int, block: int, scores: Any, limit: int) -> int:
     """The block's bit, if any of its rows is within the limit."""
     store(scratch.scores, slot * MOST_LEAF_ROWS + block * LANES, scores)
-    return np.int64(bits(scores <= limit) != 0) << block
+    return int64(bits(scores <= limit) != 0) << block
 
 
 @inlined
@@ -164,7 +165,7 @@ def _cutoff(among: Selection, scores: Any, start: int, blocks: int, limit: int, 
     while rest:
         lanes = load(scores, lowest_bit(rest) * LANES, LANES)
         lows, highs, rest = lesser(lows, lanes), greater(highs, lanes), rest & (rest - 1)
-    low, high = np.int64(least(lows)) - 1, min(np.int64(greatest(lows if 4 * k <= LANES else highs)), limit)
+    low, high = int64(least(lows)) - 1, min(int64(greatest(lows if 4 * k <= LANES else highs)), limit)
     if k == 1:
         return low + 1
     while high - low > 1:
@@ -179,7 +180,7 @@ def _cutoff(among: Selection, scores: Any, start: int, blocks: int, limit: int, 
 @inner
 def _refine(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slot: int, k: int, blocks: int) -> None:
     scores, start = offset(scratch.scores, slot * MOST_LEAF_ROWS, np.int32), tree.starts[leaf]
-    low, high, size = NOTHING, np.int64(scratch.slot_limits[slot]), tree.metric.dimensions * tree.metric.itemsize
+    low, high, size = NOTHING, int64(scratch.slot_limits[slot]), tree.metric.dimensions * tree.metric.itemsize
     whole = _count(among, scores, start, blocks, low, high) <= k + 4 + (k >> 1)
     if not whole:
         high = _cutoff(among, scores, start, blocks, high, k)
@@ -207,7 +208,7 @@ def scan(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slots: int, 
     blocks, hits = (tree.starts[leaf + 1] - start + LANES - 1) // LANES, scratch.slot_hits
     if slots == TILE and tree.bound.kind == SQUARES:
         hits0 = hits1 = hits2 = hits3 = 0
-        stride, words = tree.sketcher.stride // 4, _words(tree, scratch, np.int64(0))
+        stride, words = tree.sketcher.stride // 4, _words(tree, scratch, int64(0))
         for block in range(blocks):
             codes = offset(tree.codes, (start + block * LANES) * (groups + 1), np.int32)
             a = b = c = d = load(codes, 0, LANES)
@@ -215,10 +216,10 @@ def scan(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slots: int, 
                 lanes = load(codes, (group + 1) * LANES, LANES)
                 a, b = dot4(a, lanes, words[group]), dot4(b, lanes, words[stride + group])
                 c, d = dot4(c, lanes, words[2 * stride + group]), dot4(d, lanes, words[3 * stride + group])
-            hits0 |= _keep(scratch, np.int64(0), block, a, limits[0])
-            hits1 |= _keep(scratch, np.int64(1), block, b, limits[1])
-            hits2 |= _keep(scratch, np.int64(2), block, c, limits[2])
-            hits3 |= _keep(scratch, np.int64(3), block, d, limits[3])
+            hits0 |= _keep(scratch, int64(0), block, a, limits[0])
+            hits1 |= _keep(scratch, int64(1), block, b, limits[1])
+            hits2 |= _keep(scratch, int64(2), block, c, limits[2])
+            hits3 |= _keep(scratch, int64(3), block, d, limits[3])
         hits[0], hits[1], hits[2], hits[3] = hits0, hits1, hits2, hits3
     else:
         for slot in range(slots):

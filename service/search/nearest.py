@@ -131,11 +131,11 @@ def consider(tree: Tree, among: Selection, scratch: Scratch, query: int, k: int,
         distance = scratch.measured[place]
         if not distance <= distances[length - 1]:
             continue
-        row = np.int64(tree.rows[positions[place]])
+        row = int64(tree.rows[positions[place]])
         while row != NO_ROW and _after(distances[length - 1], rows[length - 1], distance, row):
             if not among.partial or among.rows[row >> 6] >> (row & 63) & 1:
                 _insert(distances, rows, length, distance, row)
-            row = np.int64(tree.following[row]) if tree.has_twins else NO_ROW
+            row = int64(tree.following[row]) if tree.has_twins else NO_ROW
     set_reach(tree, scratch, query, distances[length - 1])
 
 

@@ -125,7 +125,8 @@ def fold(kind: int, so_far: Any, gaps: Any) -> Any:
 
 def link_nodes(leaf_boxes: np.ndarray, depths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`boxes` and `children`: each level groups the one below it along the k-d tree's own cuts."""
-    levels, children, boxes, first = [], [], leaf_boxes, 0
+    levels: list[np.ndarray] = []
+    children, boxes, first = [], leaf_boxes, 0
     while not levels or len(boxes) > 1:
         starts = _group(depths)
         sizes = np.diff(starts, append=len(boxes))

@@ -36,7 +36,7 @@ def _prepare(tree: Tree, scratch: Scratch, query: int, k: int, given_values: Any
         rotate(sketcher, plain, sketch)
     sizes = full(np.float32(0), 16)
     for axis in range(0, end, 16):
-        sizes = fold(np.int64(SUM) if tree.metric.p < 2 else np.int64(SQUARES), sizes, absolute(load(plain, axis, 16)))
+        sizes = fold(int64(SUM) if tree.metric.p < 2 else int64(SQUARES), sizes, absolute(load(plain, axis, 16)))
     # A neighbor's sketch is no longer than the query's plus their distance, so this covers the rounding of both.
     size = total(sizes) if tree.metric.p < 2 else np.sqrt(total(sizes))
     scratch.slacks[query] = 2 * sketcher.slack * size + 1e-16
@@ -66,7 +66,7 @@ def _box_gaps(tree: Tree, scratch: Scratch, query: int, node: int) -> Any:
     boxes = offset(tree.boxes, node * width * 2 * FANOUT, np.float32)
     sketch = offset(scratch.sketches, query * tree.sketcher.stride, np.float32)
     if tree.bound.kind == SQUARES:
-        return _folded_gaps(np.int64(SQUARES), boxes, sketch, width)
+        return _folded_gaps(int64(SQUARES), boxes, sketch, width)
     return _folded_gaps(tree.bound.kind, boxes, sketch, width)
 
 
@@ -106,8 +106,8 @@ def _walk_alone(tree: Tree, among: Selection, scratch: Scratch, query: int, k: i
         elif _has_selected(tree, among, child):
             scratch.visited[query * FANOUT + visits % FANOUT] = child
             visits += 1
-            seat(tree, scratch, child, np.int64(0), query)
-            scan(tree, among, scratch, child, np.int64(1), k)
+            seat(tree, scratch, child, int64(0), query)
+            scan(tree, among, scratch, child, int64(1), k)
     return True
 
 
@@ -126,7 +126,7 @@ def _walk_together(tree: Tree, among: Selection, scratch: Scratch, count: int, k
         gaps = offset(scratch.box_gaps, level * GROUP * FANOUT, np.float32)
         if lane == 0:
             for place in range(count):
-                store(gaps, place * FANOUT, _box_gaps(tree, scratch, np.int64(active[place]), node))
+                store(gaps, place * FANOUT, _box_gaps(tree, scratch, int64(active[place]), node))
         child, near = tree.children[node] + lane, 0
         for place in range(count):
             active[GROUP + near] = query = active[place]
@@ -139,7 +139,7 @@ def _walk_together(tree: Tree, among: Selection, scratch: Scratch, count: int, k
             for place in range(near):
                 query = active[GROUP + place]
                 if not bits(load(scratch.visited, query * FANOUT, FANOUT) == child):
-                    seat(tree, scratch, child, seated, np.int64(query))
+                    seat(tree, scratch, child, seated, int64(query))
                     seated += 1
                 if seated == TILE or place == near - 1:
                     scan(tree, among, scratch, child, seated, k)
