@@ -32,7 +32,6 @@ class Budget:
         self._in_use = 0
         try:
             with work.running(work.Job(self._claim, _Alarm(self, until * self.seconds))):
-                work.checkpoint()
                 yield
         except Cancelled:
             work.checkpoint()

@@ -48,9 +48,8 @@ def _on_test_rows(model: Model, table: Table) -> Evaluation:
         return _evaluation(model, TEST_ROWS, searches, table.labels.to_numpy().astype(np.float64), None, warnings)
     classes, truth = known.adding(table.labels)
     if strangers := classes.values[len(known.values) :]:
-        warnings = [
-            {"msg": f"No training row has these labels, so their rows count as wrong: {listing(strangers)}."}
-        ] + warnings
+        message = f"No training row has these labels, so their rows count as wrong: {listing(strangers)}."
+        warnings = [{"msg": message}, *warnings]
     return _evaluation(model, TEST_ROWS, searches, truth, classes, warnings)
 
 

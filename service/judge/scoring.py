@@ -40,8 +40,9 @@ def fair_rows(model: Model, limit: int | None = None) -> np.ndarray:
 
 def pieces(model: Model, count: int, k: int) -> Iterator[slice]:
     """Slices of `count` queries, each small enough to search and vote on at once."""
-    work.reserve(96 * CELLS_AT_ONCE)
-    for piece in work.slices(count, max(1, CELLS_AT_ONCE // (k + len(model.schema.features)))):
+    width = k + len(model.schema.features)
+    work.reserve(64 * min(count * width, CELLS_AT_ONCE))
+    for piece in work.slices(count, max(1, CELLS_AT_ONCE // width)):
         work.checkpoint()
         yield piece
 

@@ -107,9 +107,9 @@ def choose(trials: Sequence[Trial], current_losses: np.ndarray, n_queries: int) 
     groups, best = len(losses), int(risks.sum(axis=0).argmin())
     counts = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), RESAMPLES)
     chosen, lacking = (counts @ risks).argmin(axis=1), counts.T == 0
-    fair = (losses[:, chosen] * lacking).sum(axis=1) / lacking.sum(axis=1)
+    fair = (losses[:, chosen] * lacking).sum(axis=1) / np.maximum(lacking.sum(axis=1), 1)
     gains = (current_losses - fair) / (current_losses.max() or 1)
-    is_better = gains.mean() > max(1e-9, STANDARD_ERRORS * gains.std() / groups**0.5)
+    is_better = groups > 1 and gains.mean() > max(1e-9, STANDARD_ERRORS * gains.std() / groups**0.5)
     ends = np.cumsum([each.losses.shape[1] for each in trials])
     trial = trials[number := int(np.searchsorted(ends, best, "right"))]
     loss = max(fair.sum(), losses[:, best].sum())

@@ -159,8 +159,11 @@ def _result(contests: list[_Contest], budget: Budget) -> Tuning:
     last = contests[-1]
     verdict = last.verdict()
     expected, current = last.score(np.array([verdict.loss, last.current_losses.sum() / len(last.truth)]))
+    chosen = verdict.trial.option(verdict.place)
+    if chosen == all_settings(last.model):
+        current = expected  # settings that tuning would choose probably came from it, with the luck of that choice
     return Tuning(
-        best=verdict.trial.option(verdict.place) if verdict.is_better else all_settings(last.model),
+        best=chosen if verdict.is_better else all_settings(last.model),
         score=expected if verdict.is_better else current,
         current_score=current,
         improved=verdict.is_better,

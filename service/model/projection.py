@@ -17,6 +17,7 @@ from service.tables import Table
 CELLS_AT_ONCE = 1 << 21
 MAX_MATRIX_CELLS = 1_000_000
 HELD_OUT_SHARE = 0.2
+FIRST_DIMENSIONS = 32
 
 
 class Projection(Frozen):
@@ -55,17 +56,23 @@ def learn_projection(scaled: Scaled, table: Table, settings: Settings, rows: np.
     assert settings.projection
     examples = Examples.of(scaled, table, rows, classify=settings.task == "classification")
     category_weights = np.array([settings.weight_of(feature.name) for feature in table.schema.categorical])
-    matrix = learn_map(examples, _start(examples, settings.projection.dimensions), category_weights)
+    dimensions, n_numeric, matrix = settings.projection.dimensions, len(examples.deviations), None
+    # Straight from a few principal components, learning seldom finds the directions that they lack.
+    for width in sorted({max(dimensions, min(n_numeric, FIRST_DIMENSIONS)), dimensions}, reverse=True):
+        matrix = learn_map(examples, _narrowed(examples, matrix, width), category_weights)
+    assert matrix is not None
     return Projection(origin=scaled(rows[:1000]).mean(axis=0).tolist(), matrix=matrix.tolist())
 
 
-def _start(examples: Examples, dimensions: int) -> np.ndarray:
-    """The features as they are, or their principal components where there is no room for all."""
-    deviations = examples.deviations
-    if dimensions == len(deviations):
+def _narrowed(examples: Examples, matrix: np.ndarray | None, dimensions: int) -> np.ndarray:
+    """The map onto the principal components of the rows as `matrix` maps them; with `None`, as they are."""
+    n_numeric = len(examples.deviations)
+    if dimensions == n_numeric:
         return np.eye(dimensions)
-    numbers = examples.cells[:, : len(deviations)]
-    return _leading(principal_components(lambda rows: numbers[rows] * deviations, numbers.shape)[2], dimensions)
+    points = examples.cells[:, :n_numeric] * examples.deviations
+    points = points if matrix is None else points @ matrix
+    directions = _leading(principal_components(lambda rows: points[rows], points.shape)[2], dimensions)
+    return directions if matrix is None else matrix @ directions
 
 
 def _leading(directions: np.ndarray, dimensions: int) -> np.ndarray:

@@ -1,0 +1,201 @@
+"""How good tuned models are beside scikit-learn's: `python -m benchmarks.quality [--quick]`.
+
+Every score is on test rows, 30% of each table, that no method saw while fitting or tuning.
+"""
+
+import argparse
+import resource
+import time
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn import ensemble, neighbors, preprocessing
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, KFold, train_test_split
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from benchmarks.labeled_sets import CLASSIFICATION, LABEL, REGRESSION, from_csv, page_blocks
+from service import jit, judge, work
+from service.judge.recipes import grid
+from service.model import Choices, Model, ProjectionChoice
+from service.tables import File, Roles, read_known, read_new
+
+MAX_ROWS = 3000
+PEER_KS = (1, 3, 5, 9, 15, 25, 41)
+COVERAGES = (0.8, 0.9, 0.95)
+QUICK = ("wine", "ionosphere", "orange juice", "concrete")
+
+
+@dataclass
+class Split:
+    name: str
+    train: pd.DataFrame
+    test: pd.DataFrame
+
+    @property
+    def classify(self) -> bool:
+        return self.name not in REGRESSION
+
+    def fit(self, **choices) -> Model:
+        task = "classification" if self.classify else "regression"
+        return Model.fit(read_new(_file(self.train), Roles(label_column=LABEL)), Choices(task=task, **choices))
+
+    def test_table(self, model: Model):
+        return read_known(_file(self.test), model.schema, "evaluate")
+
+    def score(self, model: Model) -> float:
+        evaluation = judge.evaluate(model, self.test_table(model))
+        return evaluation.accuracy if self.classify else evaluation.r2
+
+    def peer_score(self, estimator) -> float:
+        return estimator.fit(*_parts(self.train)).score(*_parts(self.test))
+
+
+def split_of(name: str, frame: pd.DataFrame, rows: int = MAX_ROWS, seed: int = 0) -> Split:
+    frame = frame.sample(min(rows, len(frame)), random_state=seed)
+    return Split(name, *train_test_split(frame, test_size=0.3, random_state=seed))
+
+
+def _file(frame: pd.DataFrame) -> File:
+    return File(frame.to_parquet(index=False), "application/vnd.apache.parquet")
+
+
+def _parts(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+    return frame.drop(columns=LABEL), frame[LABEL]
+
+
+def _encoder():
+    return make_column_transformer(
+        (SimpleImputer(strategy="median"), make_column_selector(dtype_include="number")),
+        remainder=preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+
+
+def grid_search(split: Split, ks: Sequence[int]) -> Pipeline:
+    """Gaps are filled and categories encoded once, outside the search, which only makes it faster."""
+    voter = neighbors.KNeighborsClassifier() if split.classify else neighbors.KNeighborsRegressor()
+    scalers = [preprocessing.StandardScaler(), preprocessing.MinMaxScaler(), preprocessing.RobustScaler(), None]
+    options = {"scaler": scalers, "knn__n_neighbors": ks, "knn__p": [1, 2], "knn__weights": ["uniform", "distance"]}
+    folds = KFold(5, shuffle=True, random_state=0)
+    search = GridSearchCV(Pipeline([("scaler", None), ("knn", voter)]), options, cv=folds, n_jobs=work.THREADS)
+    return make_pipeline(_encoder(), search)
+
+
+def peer_scores(split: Split) -> list[float]:
+    boosting = ensemble.HistGradientBoostingClassifier if split.classify else ensemble.HistGradientBoostingRegressor
+    peers = grid_search(split, PEER_KS), make_pipeline(_encoder(), boosting(random_state=0))
+    return [split.peer_score(peer) for peer in peers]
+
+
+def timed(function: Callable):
+    started = time.perf_counter()
+    return function(), time.perf_counter() - started
+
+
+def show(title: str, header: Sequence[str], rows: Iterable[Sequence]) -> None:
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print("| " + " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
+
+
+def compare_scores(title: str, splits: list[Split]) -> None:
+    rows = []
+    for split in splits:
+        model, (searched, boosted) = split.fit(), peer_scores(split)
+        tuning = judge.tune(model, 30)
+        scores = split.score(model), searched, split.score(model.refit(tuning.best)), boosted, tuning.score
+        rows.append([split.name, len(split.train), *(100 * score for score in scores), tuning.elapsed_s])
+    means = ["**mean**", "", *np.mean([row[2:] for row in rows], axis=0)]
+    header = "set", "rows", "default", "GridSearchCV", "tune", "boosting", "score that tune claimed", "tune, s"
+    show(title, header, [*rows, means])
+
+
+def compare_grid_times(splits: list[Split], max_k: int) -> None:
+    rows = []
+    for split in splits:
+        _, ours = timed(lambda split=split: grid(split.fit(), max_k))
+        _, theirs = timed(lambda split=split: grid_search(split, range(1, max_k + 1)).fit(*_parts(split.train)))
+        rows.append([split.name, 1000 * ours, 1000 * theirs, theirs / ours])
+    show(f"4 scalers, 2 p, 2 weights and {max_k} k", ("set", "ours, ms", "GridSearchCV, ms", "ratio"), rows)
+
+
+def _fit_nca(split: Split) -> tuple[float, float]:
+    """Test accuracy in percent, and seconds to fit."""
+    plain, dimensions = split.fit(), split.train.shape[1] - 1
+    model, seconds = timed(
+        lambda: plain.refit(Choices(projection=ProjectionChoice(method="nca", dimensions=dimensions)))
+    )
+    return 100 * split.score(model), seconds
+
+
+def _fit_nca_alone(split: Split) -> list[float]:
+    """In a process of its own, whose peak memory includes this file's imports."""
+    jit.warm_up()
+    return [*_fit_nca(split), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]
+
+
+def compare_nca(name: str, frame: pd.DataFrame, rows: int) -> None:
+    frame = frame.sample(frac=1, random_state=0)
+    some = Split(name, frame[:rows], frame[rows:])
+    analysis = neighbors.NeighborhoodComponentsAnalysis(random_state=0)
+    peer = make_pipeline(preprocessing.StandardScaler(), analysis, neighbors.KNeighborsClassifier(3))
+    _, seconds = timed(lambda: peer.fit(*_parts(some.train)))
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        _, *whole = pool.submit(_fit_nca_alone, Split(name, frame, frame[:10])).result()
+    results = [
+        ["no projection", rows, 100 * some.score(some.fit()), "", ""],
+        ["scikit-learn", rows, 100 * peer.score(*_parts(some.test)), seconds, ""],
+        ["ours", rows, *_fit_nca(some), ""],
+        ["ours", len(frame), "", *whole],
+    ]
+    show(f"NCA on {name}, k=3", ("method", "rows", "accuracy", "fit, s", "peak of the process, MB"), results)
+
+
+def covered(split: Split, model: Model, coverage: float) -> float:
+    table = split.test_table(model)
+    prediction, truth = model.vote(model.neighbors(model.encoder.of_table(table).points)), table.labels.to_list()
+    if split.classify:
+        answers = judge.prediction_sets(model, prediction, coverage, None)
+        return 100 * np.mean([label in answer for label, answer in zip(truth, answers, strict=True)])
+    lows, highs = np.transpose(judge.intervals(model, prediction, coverage, None))
+    return 100 * np.mean((lows <= truth) & (truth <= highs))
+
+
+def show_coverage(splits: list[Split]) -> None:
+    rows = []
+    for split in splits:
+        model = split.fit()
+        floor = 100 * split.score(model) if split.classify else ""
+        rows.append([split.name, len(split.test), floor, *(covered(split, model, each) for each in COVERAGES)])
+    show("Coverage, k=3", ("set", "test rows", "sets of one label", *(f"at {each:.0%}" for each in COVERAGES)), rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a few small sets")
+    parser.add_argument("--nca-table", type=Path, help="a numeric CSV with its classes first, such as UCI's letter")
+    arguments = parser.parse_args()
+    quick, path = arguments.quick, arguments.nca_table
+    warnings.simplefilter("ignore", UserWarning)
+    jit.warm_up()
+    frames = {name: load() for name, load in (CLASSIFICATION | REGRESSION).items() if name in QUICK or not quick}
+    splits = {name: split_of(name, frame) for name, frame in frames.items()}
+    compare_scores("Accuracy, %", [split for split in splits.values() if split.classify])
+    compare_scores("R², %", [split for split in splits.values() if not split.classify])
+    compare_grid_times([splits["orange juice"], *([] if quick else [splits["segment"]])], 10 if quick else 30)
+    compare_nca(
+        path.name if path else "page-blocks", from_csv(path) if path else page_blocks(), 1000 if quick else 4000
+    )
+    large = [name for name, frame in frames.items() if len(frame) > 1000]
+    show_coverage([split_of(name, frames[name], len(frames[name])) for name in large])
+
+
+if __name__ == "__main__":
+    main()
