@@ -44,6 +44,8 @@ def decimal_mark(column: Column) -> Mark | None:
     """The file's mark, unless this column proves the other one or the caller gave it."""
     if column.origin.decimal_is_given or not column.cells.str.contains("[.,]").any():
         return column.origin.decimal
+    if numbers.plain_numbers(column.cells, column.origin.decimal).count() == column.cells.count():
+        return column.origin.decimal
     proven = numbers.proven_marks([column.cells])
     return proven.pop() if len(proven) == 1 else column.origin.decimal
 
@@ -51,11 +53,19 @@ def decimal_mark(column: Column) -> Mark | None:
 def as_numbers(column: Column, problem: str, advice: str) -> pl.Series:
     values = loose_numbers(column)
     column.refuse(values.is_null() & column.cells.is_not_null(), problem, advice)
-    if column.origin.decimal is None and column.cells.dtype == pl.String and decimal_mark(column) is None:
-        either = "where the comma could mark decimals or thousands"
-        column.refuse(column.cells.str.contains(",", literal=True), either, "Set decimal to ',' or '.'")
+    if column.cells.dtype == pl.String:
+        _check_unambiguous(column)
     check_magnitude(column, values)
     return values
+
+
+def _check_unambiguous(column: Column) -> None:
+    either = "which could be decimals or thousands"
+    if column.origin.has_both_marks and not numbers.proven_marks([column.cells]):
+        advice = "Write all of the file's numbers with one decimal mark"
+        column.refuse(column.cells.str.contains("[.,]"), either, advice)
+    if column.origin.decimal is None and decimal_mark(column) is None:
+        column.refuse(column.cells.str.contains(",", literal=True), either, "Set decimal to ',' or '.'")
 
 
 def check_magnitude(column: Column, values: pl.Series) -> None:
@@ -116,13 +126,14 @@ def as_categories(column: Column, kind: Kind) -> pl.Series:
         cells = _integer_text(cells).zip_with(whole, as_text(values).fill_null(cells))
     if len(cells) <= _FEW and cells.dtype != pl.Datetime:
         return pl.Series([None if cell is None else category_text(cell) for cell in cells.to_list()], dtype=pl.String)
-    return as_text(cells).replace(BOOLEAN_SPELLINGS)
+    return as_text(cells).str.normalize("NFC").replace(BOOLEAN_SPELLINGS)
 
 
 def as_integers(cells: pl.Series) -> pl.Series:
     """Int64, with null for every cell that is no whole number of 64 bits, or whose text says more, as 007 does."""
     if cells.dtype == pl.String:
-        return _integer_text(cells).cast(pl.Int64, strict=False)
+        integers = cells.cast(pl.Int64, strict=False)
+        return integers if integers.cast(pl.String).equals(cells) else _integer_text(cells).cast(pl.Int64, strict=False)
     if cells.dtype == pl.Float64:
         return cells.set((cells != cells.floor()) | (cells.abs() >= float(INTEGER_LIMIT)), None).cast(pl.Int64)
     return cells if cells.dtype == pl.Int64 else cells.clear(len(cells)).cast(pl.Int64)

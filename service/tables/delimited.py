@@ -62,8 +62,8 @@ class _Reading:
         for chunk, first_line in zip(self.chunks, accumulate(counts, initial=self.layout.first_line), strict=False):
             chunk.first_line = first_line
         sample = next(cut(self.data, self.layout, SAMPLE_BYTES)).text_frame()
-        self.proven = numbers.proven_marks(_stripped(sample.to_series(place)) for place in self.read[:100])
-        self._drop(self._parse_text(sample)[1])
+        self.proven = numbers.proven_marks(sample.to_series(place) for place in self.read)
+        self._drop(set(self.floats) if self.has_both_marks else self._parse_text(sample)[1])
 
     @property
     def mark(self) -> Mark | None:
@@ -72,10 +72,14 @@ class _Reading:
             return self.given or ("." if "." in self.proven else ",")
         return "." if self.layout.separator == "," else self.wanted.decimal
 
+    @property
+    def has_both_marks(self) -> bool:
+        return len(self.proven) == 2 and not self.given
+
     def attempt(self) -> Raw | None:
         """The table, or None if something was learned that calls for another reading."""
         starts = list(accumulate((chunk.row_count for chunk in self.chunks), initial=0))
-        texts = [place for place in self.read if place not in set(self.floats)] if self.read != self.floats else []
+        texts = sorted(set(self.read).difference(self.floats))
         cells = min(starts[-1] * self.layout.width, len(self.data)) // self.layout.width + 1
         work.reserve(cells * (8 * len(self.floats) + _TEXT_CELL_BYTES * len(texts)))
         matrix = np.empty((min(starts[-1], cells + len(self.chunks)), len(self.floats)))
@@ -131,9 +135,9 @@ class _Reading:
             return False
         before = self.mark
         for column in columns:
-            if numbers.sample(column).str.contains(r"^[-+\d]").any() and column.str.contains("[.,]").any():
+            if numbers.may_be_numbers(column) and column.str.contains("[.,]").any():
                 self.proven |= numbers.proven_marks([column])
-        return (self.mark == ",") != (before == ",")
+        return self._drop(set(self.floats)) if self.has_both_marks else (self.mark == ",") != (before == ",")
 
     def _raw(self, matrix: np.ndarray, texts: dict[int, pl.Series]) -> Raw:
         if not len(matrix):
@@ -145,7 +149,9 @@ class _Reading:
             place = bisect_right(starts, row) - 1
             return chunks[place].line_of(row - starts[place])
 
-        origin = Origin("text", line_of, decimal=self.mark, decimal_is_given=bool(self.given))
+        origin = Origin(
+            "text", line_of, decimal=self.mark, decimal_is_given=bool(self.given), has_both_marks=self.has_both_marks
+        )
         columns = {names[place]: Column(names[place], cells, origin) for place, cells in texts.items()}
         blank = sum(chunk.blank_rows for chunk in chunks)
         warnings: list[Notice] = [{"msg": f"Rows with nothing in them were passed over ({blank:,})."}] if blank else []

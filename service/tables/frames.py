@@ -11,7 +11,6 @@ import polars as pl
 from service import work
 from service.errors import Invalid, ServiceError, shorten
 from service.tables import sizes
-from service.tables.cells import as_text
 from service.tables.matrix import PIECE_CELLS
 from service.tables.raw import Column, Origin, Raw, Wanted, check_names, item_names, no_rows
 from service.tables.source import File
@@ -115,16 +114,16 @@ def _flattened(name: str, cells: pl.Series, wanted: Wanted) -> dict[str, pl.Seri
         return {name: cells.dt.total_microseconds() / 1e6}
     if cells.dtype.is_nested() and name in wanted.nested:
         texts = [None if value is None else orjson.dumps(value, default=str).decode() for value in cells.to_list()]
-        return {name: as_text(pl.Series(texts, dtype=pl.String))}
+        return {name: pl.Series(texts, dtype=pl.String)}
     if cells.dtype not in (pl.List, pl.Array) or name in wanted.unmeasured:
         return {name: cells}
     lengths = cells.list.len() if cells.dtype == pl.List else cells.arr.len()
-    length = wanted.lists.get(name) or lengths.drop_nulls().first() or 0
+    length = wanted.lists.get(name) or next(iter(lengths.drop_nulls().head(1)), 0)
     if (wrong := (lengths != length).arg_true()).len():
         advice = "" if wanted.features else ", or list it under metadata or ignore"
         problem = f"has a list of {lengths[wrong[0]]} in '{shorten(name)}'; give every row a list of {length}{advice}"
         raise Invalid(f"{_ORIGIN.place(wrong[0])} {problem}.", [_ORIGIN.fault(wrong[0], name, "wrong length")])
-    items = item_names(name, int(str(length)))
+    items = item_names(name, length)
     if not items:
         return {name: pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))}
     work.reserve(8 * len(cells) * len(items))

@@ -7,6 +7,7 @@ import polars as pl
 from service.errors import shorten
 from service.tables import cells, numbers
 from service.tables.raw import Column, Raw, is_identifier_name, list_name
+from service.tables.scalars import BOOLEAN_SPELLINGS
 from service.tables.source import Roles
 from service.tables.table import Feature, Kind, Notice
 
@@ -48,10 +49,10 @@ def _by_cells(column: Column, raw: Raw) -> Typed:
         return _number(column, "which otherwise holds numbers", _or_list(column))
     if _holds_dates(column):
         return _datetime(column, raw)
-    distinct = column.cells.drop_nulls().n_unique()
-    if len(raw) >= MIN_ROWS_TO_JUDGE_TEXT and distinct > len(raw) / 2:
-        return _metadata(column, f"has {distinct:,} distinct texts in {len(raw):,} rows", "categorical")
-    return replace(_category(column), warnings=_numbers_as_categories(column))
+    distinct = column.cells.drop_nulls().unique()
+    if len(raw) >= MIN_ROWS_TO_JUDGE_TEXT and len(distinct) > len(raw) / 2:
+        return _metadata(column, f"has {len(distinct):,} distinct texts in {len(raw):,} rows", "categorical")
+    return replace(_category(column), warnings=_category_warnings(column, distinct.replace(BOOLEAN_SPELLINGS).unique()))
 
 
 def _holds_numbers(column: Column) -> bool:
@@ -60,17 +61,15 @@ def _holds_numbers(column: Column) -> bool:
         return column.cells.dtype.is_numeric()
     if column.origin.syntax != "text":
         return column.mixed_numbers is not None and column.mixed_numbers.count() > 0
-    few = numbers.sample(column.cells)
-    if _are_numbers(few).sum() < len(few) / 4:
+    if not numbers.may_be_numbers(column.cells):
         return False
     text = column.cells.drop_nulls()
-    strays = text.filter(~_are_numbers(text))
-    return len(strays) <= len(text) / 10 or (len(strays) < len(text) / 2 and strays.n_unique() <= 2)
+    return _are_strays(text.filter(~numbers.are_numbers(text)), len(text))
 
 
-def _are_numbers(text: pl.Series) -> pl.Series:
-    """With either decimal mark, so that a column that mixes the two is refused and not taken for categories."""
-    return numbers.written_numbers(text, ".").is_not_null() | numbers.written_numbers(text, ",").is_not_null()
+def _are_strays(odd: pl.Series, count: int) -> bool:
+    """Whether the odd cells among `count` are slips, and not a sign that the column holds text."""
+    return len(odd) <= count / 10 or (len(odd) < count / 2 and odd.n_unique() <= 2)
 
 
 def _holds_dates(column: Column) -> bool:
@@ -80,13 +79,10 @@ def _holds_dates(column: Column) -> bool:
     if not few.cells.str.contains(r"\d").any():
         return False
     readable = cells.loose_dates(few, True).is_not_null() | cells.loose_dates(few, False).is_not_null()
-    strays = few.cells.filter(~readable)
-    return len(strays) <= len(readable) / 10 or (len(strays) < len(readable) / 2 and strays.n_unique() <= 2)
+    return _are_strays(few.cells.filter(~readable), len(readable))
 
 
 def _listed_number(column: Column, raw: Raw) -> Typed:
-    if column.cells.dtype == pl.Boolean:
-        column = replace(column, cells=column.cells.cast(pl.Int64))
     if _holds_dates(column):
         return _datetime(column, raw)
     return _number(column, "which is listed under numeric", "Correct it, or leave the value out")
@@ -148,13 +144,14 @@ def _lossless_kind(column: Column) -> Kind:
     return "text" if merges else kind
 
 
-def _numbers_as_categories(column: Column) -> list[Notice]:
-    if column.origin.syntax == "json":
-        return []
-    few = numbers.sample(column.cells)
-    if _are_numbers(few).sum() < len(few) / 4:
-        return []
-    return [cells.notice(column, "holds numbers as or among text, and is measured as categories")]
+def _category_warnings(column: Column, distinct: pl.Series) -> list[Notice]:
+    if column.origin.syntax != "json" and numbers.may_be_numbers(column.cells):
+        return [cells.notice(column, "holds numbers as or among text, and is measured as categories")]
+    spelling = distinct.str.strip_chars().str.to_lowercase()
+    if len(repeated := spelling.filter(spelling.is_duplicated())):
+        twins = distinct.filter(spelling == repeated.min()).sort()
+        return [cells.notice(column, f'has both "{shorten(twins[0])}" and "{shorten(twins[1])}", as two categories')]
+    return []
 
 
 def _or_list(column: Column) -> str:

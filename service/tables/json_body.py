@@ -113,13 +113,12 @@ class JsonArray(Sequence[Any]):
         return self.piece(number)[chosen - self.firsts[number]]
 
     def piece(self, number: int, long_integers: bool = True) -> list[Any]:
-        text = b"[%b]" % memoryview(self.data)[self.cuts[number] + 1 : self.cuts[number + 1]]
+        text = b"[%b]" % self.data[self.cuts[number] + 1 : self.cuts[number + 1]]
         try:
             # An empty piece is what follows a trailing comma.
             return loads(text, long_integers) or orjson.loads(b"[,]")
         except orjson.JSONDecodeError as error:
-            before = np.frombuffer(error.doc[1 : error.pos].encode(errors="replace"), np.uint8)
-            item = self.firsts[number] + _items_in(before)
+            item = self.firsts[number] + _items_in(error.doc[1 : error.pos].encode(errors="replace"))
             detail = f"Item {item} of {self.name} is not valid JSON{syntax_problem(error)}"
             raise Invalid(detail, [Fault(("body", self.name, item), error.msg)]) from None
 
@@ -139,13 +138,12 @@ class JsonArray(Sequence[Any]):
         return Invalid(detail, [Fault(("body", name), "unclosed array")])
 
 
-def _items_in(text: np.ndarray) -> int:
+def _items_in(text: bytes) -> int:
     """How many whole items a piece that was cut off holds."""
     for ending in (b"", b'"'):
-        for closers in range(1, MAX_DEPTH + 2):
-            cut, items = _next_cut(np.frombuffer(text.tobytes() + ending + b"]" * closers, np.uint8), 0)
-            if cut >= 0:
-                return int(items) - 1
+        cut, items = _next_cut(np.frombuffer(text + ending + b"]" * (MAX_DEPTH + 1), np.uint8), 0)
+        if cut >= 0:
+            return int(items) - 1
     return 0
 
 

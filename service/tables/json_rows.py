@@ -35,7 +35,9 @@ def _read(shape: "_Shape", in_matrix: list[str]) -> Raw | list[str]:
     """The table or, if some of `in_matrix` hold more than numbers, the rest of them to try again with."""
     places = {name: place for place, name in enumerate(shape.names)}
     others = places.keys() - in_matrix
-    builders = {name: ColumnBuilder(name, shape.origin) for name in filter(shape.wanted.reads, others)}
+    builders = {
+        name: ColumnBuilder(name, shape.origin) for name in shape.names if name in others and shape.wanted.reads(name)
+    }
     matrix = np.empty((len(shape.source.rows), len(in_matrix)))
     chosen, failed = [places[name] for name in in_matrix], set[int]()
     for start, rows in shape.aligned(long_integers=bool(builders)):
@@ -125,13 +127,15 @@ class _Shape:
 
     def _list_lengths(self, head: Sequence[Any]) -> dict[str, int]:
         """A column holds lists if its first value is one."""
-        lengths, undecided = {}, set(self.positions) - self.wanted.unmeasured
+        lengths: dict[str, int] = {}
+        undecided = set(self.positions) - self.wanted.unmeasured
         for row in head:
             if undecided and isinstance(row, list | dict):
                 named = row if isinstance(row, dict) else dict(zip(self.positions, row, strict=False))
                 decided = {name for name in undecided if named.get(name) is not None}
                 lengths |= {name: len(named[name]) for name in decided if isinstance(named[name], list)}
                 undecided -= decided
+        check_width(sum(lengths.values()))
         return lengths
 
     def _names(self, head: Sequence[Any]) -> list[str]:
@@ -162,12 +166,12 @@ class _Shape:
             count = f"{len(values)} value{'' if len(values) == 1 else 's'}"
             raise self._error(row, f"has {count}; {rule}", f"expected {len(self.positions)} values, got {len(values)}")
         named = dict(zip(self.positions, values, strict=True) if isinstance(values, list) else values)
-        for name in self.lists.keys() & named.keys():
+        for name in [name for name in self.lists if name in named]:
             named.update(self._items(row, name, named.pop(name)))
         if lacking := [name for name in self.names if name not in named and name not in self.wanted.unmeasured]:
             raise self._lacks(row, lacking)
         if self.closed and (extra := named.keys() - self.names - self.wanted.unmeasured):
-            raise self._lacks(0, sorted(extra), f", which row {row} has")
+            raise self._lacks(0, sorted(extra), f", which {self.origin.place(row).lower()} has")
         return list(map(named.get, self.names))
 
     def _items(self, row: int, name: str, value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Numbers as people write them in files."""
 
 from collections.abc import Iterable
+from itertools import product
 
 import polars as pl
 
@@ -12,6 +13,9 @@ SAMPLE_CELLS = 1000
 
 _GROUP_SPACES = "[ '\u2019\u00a0\u2009\u202f]"
 _CELL = pl.col("cell")
+_IN_ANY_CASE = [
+    "".join(letters) for marker in MISSING_MARKERS for letters in product(*zip(marker, marker.upper(), strict=True))
+]
 
 
 def of_cells(cells: pl.Series, expression: pl.Expr) -> pl.Series:
@@ -20,7 +24,7 @@ def of_cells(cells: pl.Series, expression: pl.Expr) -> pl.Series:
 
 def without_markers(text: pl.Series) -> pl.Series:
     """Null for each cell that stands for a missing value."""
-    return of_cells(text, pl.when(~_CELL.str.strip_chars().str.to_lowercase().is_in(MISSING_MARKERS)).then(_CELL))
+    return of_cells(text, pl.when(~_CELL.str.strip_chars().is_in(_IN_ANY_CASE)).then(_CELL))
 
 
 def sample(cells: pl.Series) -> pl.Series:
@@ -50,12 +54,24 @@ def written_numbers(text: pl.Series, mark: Mark | None) -> pl.Series:
     return plain_numbers(of_cells(of_cells(text, bare), digits), mark)
 
 
+def are_numbers(text: pl.Series) -> pl.Series:
+    """With either decimal mark, so that a column that mixes the two is refused and not taken for categories."""
+    with_dot = written_numbers(text, ".").is_not_null()
+    return with_dot if with_dot.all() else with_dot | written_numbers(text, ",").is_not_null()
+
+
+def may_be_numbers(text: pl.Series) -> bool:
+    """False if a sample shows that far fewer than half of the cells are numbers."""
+    few = sample(text)
+    return 4 * int(are_numbers(few).sum()) >= len(few) > 0
+
+
 def proven_marks(columns: Iterable[pl.Series]) -> set[Mark]:
     """The decimal marks without which some column of numbers could not be read. The columns are equally long."""
     stacked = [column.rename("cell") for column in columns]
     if not stacked or not len(stacked[0]):
         return set()
-    text = without_markers(pl.concat(stacked, rechunk=True))
+    text = without_markers(pl.concat(stacked, rechunk=True).str.strip_chars())
     marks: tuple[Mark, ...] = (".", ",")
     dot, comma = (written_numbers(text, mark).is_not_null().to_numpy().reshape(len(stacked), -1) for mark in marks)
     present = text.is_not_null().to_numpy().reshape(len(stacked), -1).sum(axis=1)

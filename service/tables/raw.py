@@ -1,6 +1,7 @@
 """The form that every reader produces, before any typing rule is applied."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -61,7 +62,7 @@ def check_names(names: Sequence[str]) -> None:
 
 
 def folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ class Origin:
     key_of: Callable[[int, str], str | int] = lambda row, name: name
     decimal: Mark | None = "."  # None where 1,234 could be read either way
     decimal_is_given: bool = False
+    has_both_marks: bool = False  # in different columns, so that 1.234 could be read either way too
     rows: np.ndarray | None = None  # the sender's number for each row, once some are left out
 
     def sent_row(self, row: int) -> int:

@@ -1,6 +1,7 @@
 """Single values: how a category or a date is written down, and how it is given back."""
 
 import re
+import unicodedata
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
@@ -18,7 +19,9 @@ _MICROSECOND = timedelta(microseconds=1)
 
 def category_text(value: str | float | bool) -> str:
     """The text by which a category is compared: `1`, `1.0` and `"1"` agree, and so do `true` and `"TRUE"`."""
-    return BOOLEAN_SPELLINGS.get(value, value) if isinstance(value, str) else scalar_text(value)
+    if isinstance(value, str):
+        return BOOLEAN_SPELLINGS.get(value) or unicodedata.normalize("NFC", value)
+    return scalar_text(value)
 
 
 def scalar_text(value: str | float | bool) -> str:

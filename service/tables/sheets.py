@@ -23,7 +23,8 @@ _ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*(\d+)""")
 def read_xlsx(file: File, wanted: Wanted) -> Raw:
     with reading("an xlsx workbook"):
         sizes.admit(sizes.of_zip(file.data), file.max_bytes)
-        sizes.admit(_CELL_BYTES * _largest_grid(file.data), file.max_bytes)
+        grid, has_errors = _look_ahead(file.data)
+        sizes.admit(_CELL_BYTES * grid, file.max_bytes)
         book = fastexcel.read_excel(file.data)
         name, text = _chosen_sheet(book, wanted)
         sizes.admit(sum(int(column.str.len_bytes().cast(pl.Int64).sum()) for column in text), file.max_bytes)
@@ -31,12 +32,17 @@ def read_xlsx(file: File, wanted: Wanted) -> Raw:
     raw = read_delimited(File(data, feature_names=file.feature_names, separator=",", decimal=file.decimal), wanted)
     if len(book.sheet_names) > 1:
         raw.warnings.append({"msg": f"Of the workbook's sheets, only '{shorten(name)}' was read."})
+    if has_errors:
+        raw.warnings.append({"msg": "The workbook has cells with errors such as #DIV/0!, which count as missing."})
     return raw
 
 
-def _largest_grid(data: bytes) -> int:
-    """A sheet is held as a full rectangle, however few cells it has, so one far cell could take all memory."""
-    largest = 0
+def _look_ahead(data: bytes) -> tuple[int, bool]:
+    """The cells in the largest sheet's rectangle, and whether any cell holds an error.
+
+    fastexcel allocates the whole rectangle, so one far cell could take all memory, and it gives errors as blanks.
+    """
+    largest, has_errors = 0, False
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for member in archive.infolist():
             rows, columns, tail = 0, 0, b""
@@ -44,10 +50,11 @@ def _largest_grid(data: bytes) -> int:
                 while piece := stream.read(2**17):
                     work.checkpoint()
                     text, tail = tail + piece, piece[-64:]
+                    has_errors |= b' t="e"' in text
                     rows = max([rows, *map(int, set(_ROW.findall(text)))])
                     columns = max([columns, *map(_column_number, set(_COLUMN.findall(text)))])
             largest = max(largest, rows * columns)
-    return largest
+    return largest, has_errors
 
 
 def _column_number(letters: bytes) -> int:

@@ -13,6 +13,7 @@ from service import work
 from service.errors import TooLarge
 
 _PARQUET_VALUE_BYTES = {0: 1, 1: 4, 2: 8, 3: 12, 4: 4, 5: 8, 6: 16, 7: 16}  # by physical type
+_DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
 
 
 def admit(size: int, limit: int) -> None:
@@ -39,6 +40,7 @@ def of_parquet(data: bytes) -> int:
     _require(data[:4] == data[-4:] == b"PAR1" and footer_size <= len(data) - 12)
     footer = _Thrift(data, len(data) - 8 - footer_size).struct()
     groups = footer.get(4, [])
+    _require(all(0 <= element.get(5, 0) < len(footer[2]) for element in footer[2]))
     _require(footer[3] == sum(group[3] for group in groups) and all(group[3] >= 0 for group in groups))
     return sum(_parquet_column(data, column[3], group[3]) for group in groups if group[3] for column in group[1])
 
@@ -59,29 +61,42 @@ def _parquet_column(data: bytes, column: dict[int, Any], rows: int) -> int:
 
 
 def of_arrow(data: bytes) -> int:
-    """The buffers of every batch, and at least a byte for each value. Field numbers are those of Message.fbs."""
-    at, size = 8 if data.startswith(b"ARROW1") else 0, 0
+    """The buffers of every batch, and at least a byte for each value. Field numbers are those of Arrow's schemas."""
+    if data.startswith(b"ARROW1"):
+        footer = _Flat(data, len(data) - 10 - struct.unpack("<I", data[-10:-6])[0]).follow()
+        _require(footer.at > 0 and data.endswith(b"ARROW1"))
+        blocks = footer.structs(2, "<QQQ") + footer.structs(3, "<QQQ")
+        _require(all(offset + (head & 0xFFFFFFFF) + body <= len(data) for offset, head, body in blocks))
+        return sum(_arrow_message(data, offset)[0] for offset, _, _ in blocks)
+    at = total = 0
     while at < len(data):
-        work.checkpoint()
-        at += 4 * (data[at : at + 4] == b"\xff" * 4)
-        (length,) = struct.unpack_from("<I", data, at)
-        if not length:
-            break
-        message, body = _Flat(data, at + 4).follow(), at + 4 + length
-        at = body + message.number(3, "<Q")
-        _require(at <= len(data))
-        if (kind := message.number(1, "B")) in (2, 3):
-            size += _arrow_batch(message.child(2).child(1) if kind == 2 else message.child(2), body, at)
-    return size
+        size, at = _arrow_message(data, at)
+        total += size
+    return total
+
+
+def _arrow_message(data: bytes, at: int) -> tuple[int, int]:
+    """A message's expanded size, and where the next starts."""
+    work.checkpoint()
+    at += 4 * (data[at : at + 4] == b"\xff" * 4)
+    (length,) = struct.unpack_from("<I", data, at)
+    if not length:
+        return 0, len(data)
+    message, body = _Flat(data, at + 4).follow(), at + 4 + length
+    end, kind = body + message.number(3, "<Q"), message.number(1, "B")
+    _require(end <= len(data))
+    if kind not in (_DICTIONARY_BATCH, _RECORD_BATCH):
+        return 0, end
+    return _arrow_batch(message.child(2) if kind == _RECORD_BATCH else message.child(2).child(1), body, end), end
 
 
 def _arrow_batch(batch: "_Flat", body: int, end: int) -> int:
     size = 0
-    for offset, length in batch.pairs(2):
+    for offset, length in batch.structs(2, "<QQ"):
         _require(body + offset + length <= end)
         compressed = length and batch.field(3)
         size += max(length, struct.unpack_from("<q", batch.data, body + offset)[0] if compressed else 0)
-    return max(size, batch.number(0, "<Q"), sum(length for length, _ in batch.pairs(1)))
+    return max(size, batch.number(0, "<Q"), sum(length for length, _ in batch.structs(1, "<QQ")))
 
 
 def _require(condition: bool) -> None:
@@ -152,11 +167,13 @@ class _Flat:
     def child(self, field: int) -> "_Flat":
         return _Flat(self.data, self.field(field)).follow()
 
-    def pairs(self, field: int) -> list[tuple[int, int]]:
+    def structs(self, field: int, code: str) -> list[tuple[int, ...]]:
         if not self.field(field):
             return []
         start = self.child(field).at + 4
-        return list(struct.iter_unpack("<QQ", self.data[start : start + 16 * self._read("<I", start - 4)]))
+        end = start + struct.calcsize(code) * self._read("<I", start - 4)
+        _require(end <= len(self.data))
+        return list(struct.iter_unpack(code, self.data[start:end]))
 
     def _read(self, code: str, at: int) -> int:
         return int(struct.unpack_from(code, self.data, at)[0])

@@ -31,7 +31,7 @@ def utf8_text(file: File) -> tuple[bytes, list[Notice]]:
         data, name = _recoded(data, declared or _named(chardetng_py.detect(data[start : start + PIECE_BYTES // 4])))
         advice = "" if declared else "; if its text looks wrong, set encoding"
         warnings = [] if name == "utf-8" else [{"msg": f"The file was read as {name}{advice}."}]
-    if b"\0" in data[:4096]:
+    if data.count(b"\0", 0, 256) > 2:
         raise Invalid("The file is not text; send its Content-Type, or set encoding if it is UTF-16 without a mark.")
     return _with_line_feeds(data.removeprefix(codecs.BOM_UTF8)), warnings
 
@@ -69,7 +69,8 @@ def _recoded(data: bytes, encoding: webencodings.Encoding) -> tuple[bytes, str]:
             parts.append(decoder.decode(data[piece], final=piece.stop == len(data)).encode())
         except UnicodeError as error:
             line = data.count(b"\n", 0, piece.start + getattr(error, "start", 0)) + 1
-            detail = f"Line {line} of the file is not valid {(decoder.encoding or encoding).name}; set encoding, or save it as UTF-8."
+            name = (decoder.encoding or encoding).name
+            detail = f"Line {line} of the file is not valid {name}; set encoding, or save the file as UTF-8."
             raise Invalid(detail, [Fault(("body", "encoding"), "does not fit the file")]) from None
     return b"".join(parts), (decoder.encoding or encoding).name
 
