@@ -126,7 +126,12 @@ def as_categories(column: Column, kind: Kind) -> pl.Series:
         cells = _integer_text(cells).zip_with(whole, as_text(values).fill_null(cells))
     if len(cells) <= _FEW and cells.dtype != pl.Datetime:
         return pl.Series([None if cell is None else category_text(cell) for cell in cells.to_list()], dtype=pl.String)
-    return as_text(cells).str.normalize("NFC").replace(BOOLEAN_SPELLINGS)
+    return _canonical(as_text(cells))
+
+
+def as_metadata(column: Column, kind: Kind) -> pl.Series:
+    """`as_kind`, with text spelled as categories are, so that one filter serves both."""
+    return _canonical(as_text(column.cells)) if kind == "text" else as_kind(column, kind)
 
 
 def as_integers(cells: pl.Series) -> pl.Series:
@@ -162,6 +167,10 @@ def written_kind(column: Column) -> Kind:
     kinds: tuple[Kind, ...] = ("integer", "number", "boolean")
     fitting = (kind for kind in kinds if all(as_kind(c, kind).count() == c.cells.count() for c in (few, column)))
     return next(fitting, "text")
+
+
+def _canonical(text: pl.Series) -> pl.Series:
+    return text.str.normalize("NFC").replace(BOOLEAN_SPELLINGS)
 
 
 def _integer_text(text: pl.Series) -> pl.Series:

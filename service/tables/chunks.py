@@ -52,8 +52,9 @@ class Chunk:
         schema = {str(place): pl.Float64() if place in floats else pl.String() for place in range(self.layout.width)}
         if not self.row_count:
             return pl.DataFrame(schema=schema)
+        text = b"\n" + self.data  # polars would take a first cell such as x^2 for the start of compressed data
         try:
-            frame = pl.read_csv(bytes(self.data), has_header=False, schema=schema, separator=self.layout.separator)
+            frame = pl.read_csv(text, has_header=False, skip_lines=1, schema=schema, separator=self.layout.separator)
         except pl.exceptions.PolarsError:
             return None
         return frame if self.lines is not None or self._is_faithful(frame) else None

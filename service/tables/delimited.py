@@ -155,6 +155,8 @@ class _Reading:
         columns = {names[place]: Column(names[place], cells, origin) for place, cells in texts.items()}
         blank = sum(chunk.blank_rows for chunk in chunks)
         warnings: list[Notice] = [{"msg": f"Rows with nothing in them were passed over ({blank:,})."}] if blank else []
+        if self.mark == self.layout.separator == "," and not self.given:
+            warnings.append({"msg": "Commas inside numbers were read as decimal marks; if they are not, set decimal."})
         return Raw(names, origin, matrix, [names[place] for place in self.floats], columns, warnings=warnings)
 
 

@@ -56,7 +56,7 @@ def read_frame(frame: pl.DataFrame, wanted: Wanted, limit: int) -> Raw:
     floats: dict[str, pl.Series] = {}
     others: dict[str, pl.Series] = {}
     for name, cells in zip(wanted.spelled(frame.columns), frame.get_columns(), strict=True):
-        parts = _flattened(name, cells, wanted) if wanted.reads(name) else {}
+        parts = _flattened(name, cells.rename(""), wanted) if wanted.reads(name) else {}
         names += parts or [name]
         for part_name, part in parts.items():
             is_float = part.dtype.is_numeric() and wanted.may_be_float(part_name)
@@ -128,7 +128,7 @@ def _flattened(name: str, cells: pl.Series, wanted: Wanted) -> dict[str, pl.Seri
         return {name: pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))}
     work.reserve(8 * len(cells) * len(items))
     arrays = cells.list.to_array(len(items)) if cells.dtype == pl.List else cells
-    return dict(zip(items, arrays.arr.to_struct(items).struct.unnest().get_columns(), strict=True))
+    return dict(zip(items, arrays.arr.to_struct(item_names("", length)).struct.unnest().get_columns(), strict=True))
 
 
 def _text_bytes(cells: pl.Series) -> int:

@@ -100,11 +100,11 @@ def _spelling_warnings(column: Column) -> list[Notice]:
     warnings = []
     if units := column.cells.str.extract(numbers.UNIT_PATTERN, 0).drop_nulls().unique().sort().to_list():
         warnings.append(cells.notice(column, f"was read as numbers, without its {' and '.join(units)} signs"))
-    if column.cells.str.contains(",", literal=True).any():
-        mark = cells.decimal_mark(column)
-        if mark != "," or column.origin.decimal != ",":
-            reading = "decimals" if mark == "," else "thousands"
-            warnings.append(cells.notice(column, f"was read as numbers in which a comma marks {reading}"))
+    if cells.decimal_mark(column) == ",":
+        if column.origin.decimal != ",":
+            warnings.append(cells.notice(column, "was read with a decimal comma, unlike the rest of the file"))
+    elif column.cells.str.contains(",", literal=True).any():
+        warnings.append(cells.notice(column, "was read as numbers in which a comma marks thousands"))
     return warnings
 
 
@@ -134,7 +134,7 @@ def _category(column: Column) -> Typed:
 def _metadata(column: Column, reason: str, remedy: str | None = None) -> Typed:
     advice = f"; list it under {remedy} to measure it" if remedy else ""
     warning = cells.notice(column, f"{reason}, so it is stored but not measured{advice}")
-    return Typed(cells.as_kind(column, _lossless_kind(column)), warnings=[warning])
+    return Typed(cells.as_metadata(column, _lossless_kind(column)), warnings=[warning])
 
 
 def _lossless_kind(column: Column) -> Kind:

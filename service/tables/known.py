@@ -78,7 +78,7 @@ def _features(raw: Raw, schema: Schema, model: str) -> Table:
     columns = {name: cells.present(column) for name, column in raw.columns.items()}
     converted = {f.name: _measured(columns[f.name], f, model) for f in schema.numeric if f.name in columns}
     numbers = matrix.assemble(raw, [feature.name for feature in schema.numeric], converted)
-    categories = tuple(cells.as_categories(columns[f.name], f.kind).rename(f.name) for f in schema.categorical)
+    categories = tuple(cells.as_categories(columns[f.name], f.kind) for f in schema.categorical)
     return Table(schema, np.require(numbers, requirements=["C", "A", "W"]), categories, warnings=raw.warnings)
 
 
@@ -108,12 +108,12 @@ def _check_not_blank(raw: Raw, table: Table) -> None:
 
 def _metadata(raw: Raw, name: str, kind: Kind, model: str) -> pl.Series:
     if name not in raw.columns:
-        return pl.Series(name, dtype=DTYPES[kind]).extend_constant(None, len(raw))
+        return pl.Series(dtype=DTYPES[kind]).extend_constant(None, len(raw))
     column = cells.present(raw.columns[name])
-    values = cells.as_kind(column, kind)
+    values = cells.as_metadata(column, kind)
     problem = f"where {model} stores {labels.KIND_WORDS[kind]}"
     column.refuse(values.is_null() & column.cells.is_not_null(), problem, "Send a value of that kind")
-    return values.rename(name)
+    return values
 
 
 def _ids(raw: Raw, schema: Schema, id_column: str | None, model: str) -> pl.Series | None:

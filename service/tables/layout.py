@@ -44,12 +44,12 @@ class Layout:
     warnings: list[Notice]
 
 
-def records(text: str, separator: str, first_line: int = 1, strict: bool = False) -> Iterator[Record]:
+def records(text: str, separator: str, first_line: int = 1) -> Iterator[Record]:
     """Lines as cells without padding. This reader, unlike polars, takes quotes inside and after spaces."""
     lines: Iterator[str] = io.StringIO(text, newline="")
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = first_line
     for cells in reader:
         yield Record(list(map(str.strip, cells)), line, first_line + reader.line_num)
@@ -115,7 +115,14 @@ def _with_header(readings: dict[str, list[Record]], wanted: Wanted) -> tuple[str
         fits = sum(0 <= len(row.cells) - len(_trimmed(cells)) <= 1 or len(row.cells) == len(cells) for row in below)
         is_table = filled > 1 and 2 * filled >= len(cells) and 2 * fits >= len(below) > 0
         exact = all(len(row.cells) == len(cells) for row in below[:1])
-        return named, is_table, separator != " ", filled > 1 or exact, exact and not required, -place
+        return (
+            named if separator != " " or is_table else 0,
+            is_table,
+            separator != " ",
+            filled > 1 or exact,
+            exact and not required,
+            -place,
+        )
 
     candidates = [(separator, place) for separator, found in readings.items() for place in range(min(len(found), 50))]
     best = max(candidates, key=merit)
@@ -123,7 +130,7 @@ def _with_header(readings: dict[str, list[Record]], wanted: Wanted) -> tuple[str
     check_width(len(header) if wanted.features is None else 0)
     if not merit(best)[0] and _is_data(header):
         lacks = f"No line names {listing(wanted.required)}, and the" if required else "The"
-        detail = f"{lacks} file seems to have no header; add one, or name all {len(header)} columns in feature_names."
+        detail = f"{lacks} file seems to have no header; add one, or name all its columns in feature_names."
         raise Invalid(detail, [Fault(("body", "feature_names"), "required for a file with no header")])
     return best[0], best[1] + 1, header
 
@@ -148,7 +155,8 @@ def _without_header(readings: dict[str, list[Record]], names: Sequence[str]) -> 
 
     separator = max(readings, key=merit)
     found = readings[separator]
-    first = next((place for place, record in enumerate(found) if len(record.cells) > 1), 0) if len(names) > 1 else 0
+    rows = (place for place, record in enumerate(found) if len(record.cells) > 1 or _is_data(record.cells))
+    first = next(rows, 0) if len(names) > 1 else 0
     if found and list(map(folded, _trimmed(found[first].cells))) == list(map(folded, names)):
         found[first] = found[first]._replace(cells=list(names))
         first += 1

@@ -35,8 +35,8 @@ def read_new(source: Source, roles: Roles) -> Table:
     return Table(
         schema,
         matrix.narrowed(matrix.assemble(raw, numeric, {name: values[name] for name in numeric if name in values})),
-        tuple(values[feature.name].rename(feature.name) for feature in schema.categorical),
-        tuple(values[name].rename(name) for name in schema.metadata),
+        tuple(values[feature.name] for feature in schema.categorical),
+        tuple(values[name] for name in schema.metadata),
         label_values,
         ids.values,
         weights,

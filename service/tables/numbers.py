@@ -12,6 +12,7 @@ UNIT_PATTERN = r"[$€£¥₩₹%]"
 SAMPLE_CELLS = 1000
 
 _GROUP_SPACES = "[ '\u2019\u00a0\u2009\u202f]"
+_IP_ADDRESS = r"^[12]?\d?\d(\.[12]\d\d){3}$"
 _CELL = pl.col("cell")
 _IN_ANY_CASE = [
     "".join(letters) for marker in MISSING_MARKERS for letters in product(*zip(marker, marker.upper(), strict=True))
@@ -57,7 +58,9 @@ def written_numbers(text: pl.Series, mark: Mark | None) -> pl.Series:
 def are_numbers(text: pl.Series) -> pl.Series:
     """With either decimal mark, so that a column that mixes the two is refused and not taken for categories."""
     with_dot = written_numbers(text, ".").is_not_null()
-    return with_dot if with_dot.all() else with_dot | written_numbers(text, ",").is_not_null()
+    if with_dot.all():
+        return with_dot
+    return with_dot | (written_numbers(text, ",").is_not_null() & ~text.str.contains(_IP_ADDRESS))
 
 
 def may_be_numbers(text: pl.Series) -> bool:
@@ -72,6 +75,7 @@ def proven_marks(columns: Iterable[pl.Series]) -> set[Mark]:
     if not stacked or not len(stacked[0]):
         return set()
     text = without_markers(pl.concat(stacked, rechunk=True).str.strip_chars())
+    text = text.set(text.str.contains(_IP_ADDRESS), None)
     marks: tuple[Mark, ...] = (".", ",")
     dot, comma = (written_numbers(text, mark).is_not_null().to_numpy().reshape(len(stacked), -1) for mark in marks)
     present = text.is_not_null().to_numpy().reshape(len(stacked), -1).sum(axis=1)

@@ -110,7 +110,7 @@ def _exported_numbers(data: bytes, frame: pl.DataFrame, schema: Schema) -> np.nd
         column = sent.get(feature.name)
         if column is None or not (column.dtype.is_numeric() or column.dtype == pl.Datetime):
             raise _altered(f"column '{shorten(feature.name)}' is absent or holds no numbers")
-        columns.append(moment_seconds(column) if column.dtype == pl.Datetime else column)
+        columns.append(moment_seconds(column.rename("")) if column.dtype == pl.Datetime else column)
     numbers = matrix_of(columns, len(frame))
     dtype = _DTYPES.get(pl.read_parquet_metadata(io.BytesIO(data)).get(_DTYPE_KEY, ""), np.uint8)
     return numbers.astype(dtype, copy=False) if matrix.holds(dtype, numbers) else numbers
@@ -119,14 +119,14 @@ def _exported_numbers(data: bytes, frame: pl.DataFrame, schema: Schema) -> np.nd
 def _labels(columns: dict[str, pl.Series], name: str, schema: Schema) -> pl.Series:
     """Integers that were stored before the first fraction arrived are numbers now."""
     if schema.label_kind == "number" and name in columns and columns[name].dtype == pl.Int64:
-        return columns[name].cast(pl.Float64)
+        return _column(columns, name, pl.Int64()).cast(pl.Float64)
     return _column(columns, name, DTYPES[schema.label_kind])
 
 
 def _column(columns: dict[str, pl.Series], name: str, dtype: pl.DataType) -> pl.Series:
     if name not in columns or columns[name].dtype != dtype:
         raise _altered(f"column '{shorten(name)}' is absent or not of type {dtype}")
-    return columns[name]
+    return columns[name].rename("")
 
 
 def _problems(table: Table) -> Iterator[str]:

@@ -86,6 +86,7 @@ class Table:
     `numbers` is (rows, `schema.numeric`), C-contiguous uint8, float32 or float64, with NaN for a missing value
     and dates as seconds since 1970. `categories` has a String series per `schema.categorical` and `metadata` a
     series per `schema.metadata`, with null for a missing value. Rows to predict have features only.
+    Names are in the schema and not on the series, because polars takes `*` and `^a$` for patterns.
     """
 
     schema: Schema

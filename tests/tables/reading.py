@@ -29,7 +29,10 @@ def features(table):
     """Each feature's values by name, with None for a gap."""
     columns = zip(table.schema.numeric, table.numbers.T.tolist(), strict=True)
     numbers = {feature.name: [None if math.isnan(value) else value for value in values] for feature, values in columns}
-    return numbers | {column.name: column.to_list() for column in table.categories}
+    return numbers | {
+        feature.name: column.to_list()
+        for feature, column in zip(table.schema.categorical, table.categories, strict=True)
+    }
 
 
 def warned(table):

@@ -160,3 +160,12 @@ class TestFilesOfSeveralChunks:
 def test_a_decimal_comma_far_down_settles_the_rows_above_it():
     table = fit_text("x;z;y\n" + "1.250;2;a\n" * 10_000 + "1;2,5;b\n")
     assert table.numbers[[0, -1]].tolist() == [[1250, 2], [1, 2.5]]
+
+
+def test_text_that_only_looks_like_something_else_stays_text():
+    table = fit_text("x,ip,y\nx^2,192.168.100.200,a\nx^3,192.168.100.201,b\n")
+    assert features(table) == {"x": ["x^2", "x^3"], "ip": ["192.168.100.200", "192.168.100.201"]}
+
+
+def test_decimal_commas_in_a_comma_separated_file_are_pointed_out():
+    assert "set decimal" in warned(fit_text('x,y\n"1,5",a\n'))

@@ -183,3 +183,21 @@ def test_a_survey_describes_columns_before_a_label_is_chosen():
         ("odd", "invalid", None, 0, 3, ["1", "2", "x"]),
         ("none", "empty", None, 3, 0, []),
     ]
+
+
+def test_names_that_polars_takes_for_patterns_are_only_names():
+    frame = pl.DataFrame({"*": [1], "^a$": ["a"], "^v": [[2]], "y": [1]})
+    assert features(fit_text(written(frame.write_parquet), filename="t.parquet")) == {
+        "*": [1],
+        "^v[0]": [2],
+        "^a$": ["a"],
+    }
+
+
+@pytest.mark.parametrize(("name", "write"), [("t.parquet", "write_parquet"), ("t.arrow", "write_ipc")])
+def test_deeply_nested_types_are_refused_before_they_are_read(name, write):
+    nested = pl.Series("v", [1])
+    for _ in range(70):
+        nested = nested.to_frame().to_struct("v")
+    data = written(getattr(FRAME.head(1).with_columns(nested), write))
+    assert "damaged" in refusal(fit_text, data, filename=name, roles={"ignore": ["v"]}).detail

@@ -24,6 +24,7 @@ TABLES = {
     "one float32": fit_json([[0.5]], [0.5], [5]),
     "float32 dates": fit_json([["1970-01-02", 1], ["1970-01-03", 2]], row_ids=[5, 6]),
     "far dates": fit_json([["9999-01-02T00:00:00.123457"], ["0001-01-01"]], row_ids=[5, 6]),
+    "pattern names": fit_json([{"*": "2024-01-31", "^a$": "a", "": 1}], row_ids=[5]),
     "categories only": fit_json([["a"], ["b"]], row_ids=[5, 6]),
 }
 
@@ -77,3 +78,8 @@ def test_text_that_a_spreadsheet_would_run_is_guarded_in_csv_only():
     assert guarded["'=head"].to_list() == ["'" + text for text in texts[:6]] + texts[6:]
     assert guarded["n"].to_list() == [-1] * len(texts)
     assert pl.read_parquet(write_parquet(frame)).equals(frame)
+
+
+def test_a_row_without_a_prediction_is_still_a_row_in_csv():
+    rows = pd.read_csv(io.BytesIO(write_csv(pl.DataFrame({"prediction": [None, "a"]}))))
+    assert rows["prediction"].isna().tolist() == [True, False]
