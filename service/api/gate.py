@@ -60,7 +60,7 @@ class Gate:
     def _place_under_prefix(self, call: Call) -> None:
         """Some proxies strip the prefix and some pass it on."""
         if f"{call.path}/".startswith(f"{self._prefix}/"):
-            call.path = call.path.removeprefix(self._prefix)
+            call.path = call.path.removeprefix(self._prefix) or "/static/index.html"  # which redirects to the page
         call.scope.update(root_path=self._prefix, path=self._prefix + call.path)
 
     async def _refuse(self, call: Call, error: Exception) -> None:

@@ -39,6 +39,7 @@ def create_router(settings: Settings, lifespan: Any) -> FastAPI:
     app.state.guard = Guard(settings)
     for router in ROUTERS:
         app.include_router(router)
+    app.add_route("/static/index.html", server.redirect_to_page)
     app.mount("/static", StaticFiles(directory=web.STATIC))
     app.openapi = partial(openapi_schema, app)  # type: ignore[method-assign]
     StandaloneDocs(app)

@@ -1,7 +1,7 @@
 """The server itself: its health, its metrics, its page, and what a key may do."""
 
 from fastapi import APIRouter, Request
-from starlette.responses import FileResponse, PlainTextResponse
+from starlette.responses import FileResponse, PlainTextResponse, RedirectResponse
 
 from service import web
 from service.api.call import CurrentCall
@@ -45,6 +45,10 @@ async def read_metrics(call: CurrentCall) -> Reply:
 
 
 @router.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
-@router.get("/static/index.html", include_in_schema=False)
 async def show_page() -> FileResponse:
     return FileResponse(web.STATIC / "index.html", headers={"content-security-policy": web.POLICY})
+
+
+async def redirect_to_page(request: Request) -> RedirectResponse:
+    """The page's links are relative, so it works only at the root, with the slash."""
+    return RedirectResponse(f"{request.scope['call'].context.settings.root_path}/")
