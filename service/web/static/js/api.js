@@ -65,7 +65,8 @@ export function upload(path, { onProgress, ...options }) {
   }).then(() => {
     request.signal?.throwIfAborted();
     if (!transfer.status) throw new ApiError(UNREACHABLE);
-    if (transfer.status >= 400) throw refusal(transfer.status, transfer.getResponseHeader("Content-Type"), transfer.response);
+    if (transfer.status >= 400)
+      throw refusal(transfer.status, transfer.getResponseHeader("Content-Type"), transfer.response);
     offer(request);
     return parse(transfer.response);
   });
@@ -84,7 +85,12 @@ export function latestOnly(parent) {
 function prepare(method, path, { query = {}, headers = {}, ...options }) {
   const url = new URL(path, document.baseURI);
   url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== undefined));
-  return { method, url, headers: { ...(options.json && { "Content-Type": "application/json" }), ...headers }, ...options };
+  return {
+    method,
+    url,
+    headers: { ...(options.json && { "Content-Type": "application/json" }), ...headers },
+    ...options,
+  };
 }
 
 async function send({ method, url, headers, json, signal }) {

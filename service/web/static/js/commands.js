@@ -27,7 +27,12 @@ function toggleHistory() {
 
 function line({ title, text }) {
   const code = h("code", text);
-  return h("li", h("strong", title), code, button("Copy curl", () => copy(code), { "aria-label": `Copy curl: ${title}` }));
+  return h(
+    "li",
+    h("strong", title),
+    code,
+    button("Copy curl", () => copy(code), { "aria-label": `Copy curl: ${title}` }),
+  );
 }
 
 // The clipboard is closed to pages served over plain HTTP from another machine.

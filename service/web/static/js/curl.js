@@ -15,7 +15,9 @@ export function curl({ method, url, headers, json, form }, needsKey) {
     ...Object.entries(headers).map(([name, value]) => `-H ${quoted(`${name}: ${value}`)}`),
     json && `-d ${quoted(stringify(json))}`,
     ...(form ?? []).map(formField),
-  ].filter(Boolean).join(" ");
+  ]
+    .filter(Boolean)
+    .join(" ");
 }
 
 // -F gives meaning to @, <, ; and commas, so text goes by --form-string and a file's name in curl's own quotes.

@@ -38,6 +38,12 @@ export function listing(texts, limit = 6) {
 export function setting(value) {
   if (value === null || value === undefined) return "none";
   if (typeof value !== "object") return value === "inf" ? "∞" : String(value);
-  if (typeof value.method === "string") return `${value.method.toUpperCase()}, ${counted(value.dimensions, "dimension")}`;
-  return listing(Object.entries(value).map(([name, factor]) => `${name} × ${amount(factor)}`), 4) || "none";
+  if (typeof value.method === "string")
+    return `${value.method.toUpperCase()}, ${counted(value.dimensions, "dimension")}`;
+  return (
+    listing(
+      Object.entries(value).map(([name, factor]) => `${name} × ${amount(factor)}`),
+      4,
+    ) || "none"
+  );
 }

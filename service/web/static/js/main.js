@@ -21,7 +21,12 @@ async function viewOf(signal) {
 }
 
 function failure(error) {
-  return h("div.narrow", h("h1", "This cannot be shown"), problem(error), h("p", h("a", { href: "#/" }, "See all models")));
+  return h(
+    "div.narrow",
+    h("h1", "This cannot be shown"),
+    problem(error),
+    h("p", h("a", { href: "#/" }, "See all models")),
+  );
 }
 
 async function render() {
@@ -50,8 +55,8 @@ forgetKey.addEventListener("click", () => {
   key.forget();
   render();
 });
-document.querySelectorAll("a[href='#/']").forEach((link) =>
-  link.addEventListener("click", () => link.href === location.href && render()),
-);
+document
+  .querySelectorAll("a[href='#/']")
+  .forEach((link) => link.addEventListener("click", () => link.href === location.href && render()));
 addEventListener("hashchange", () => render().then(() => scrollTo(0, 0)));
 render();

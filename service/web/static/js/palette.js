@@ -1,27 +1,31 @@
 // What each label looks like. Classes differ in shape as well as color, and amounts follow the viridis ramp.
 
 import { h } from "./dom.js";
-import { amount, cell, count } from "./format.js";
+import { amount, cell, count, percent } from "./format.js";
+import { meter } from "./parts.js";
 
-const N_COLORS = 7;
+const N_COLORS = 10;
 const N_STEPS = 9;
 const MOST_IN_LEGEND = 14;
-// Six shapes and seven colors share no factor, so the first 42 classes all differ.
+// Seven shapes and ten colors share no factor, so the first 70 classes all differ. `size` evens out their areas.
 const SHAPES = [
-  { name: "circle", style: "circle", rotation: 0 },
-  { name: "up", style: "triangle", rotation: 0 },
-  { name: "square", style: "rect", rotation: 0 },
-  { name: "diamond", style: "rectRot", rotation: 0 },
-  { name: "down", style: "triangle", rotation: 180 },
-  { name: "right", style: "triangle", rotation: 90 },
+  { name: "circle", style: "circle", rotation: 0, size: 1 },
+  { name: "up", style: "triangle", rotation: 0, size: 1.45 },
+  { name: "square", style: "rect", rotation: 0, size: 1.2 },
+  { name: "diamond", style: "rectRot", rotation: 0, size: 1.25 },
+  { name: "down", style: "triangle", rotation: 180, size: 1.45 },
+  { name: "right", style: "triangle", rotation: 90, size: 1.45 },
+  { name: "left", style: "triangle", rotation: 270, size: 1.45 },
 ];
 
-/** `look(label)` gives a `shape` and a `color`, which is the name of a CSS variable. */
+/** `look(label)` gives a `shape` and a `color`, the name of a CSS variable. `strength` deepens the regions. */
 export function paletteOf(model, sample = []) {
   const palette = model.classes ? classPalette(model.classes) : amountPalette(sample.map((row) => Number(row.label)));
   const mark = ({ shape, color }) => h("i.mark", { "data-shape": shape.name, "--color": `var(${color})` });
   const tag = (label) => h("span.tag", mark(palette.look(label)), h("span", palette.text(label)));
-  return { ...palette, tag, legend: () => palette.legend(tag) };
+  const bar = (label, share, remark) =>
+    h("li", tag(label), h("small", remark), h("b", percent(share)), meter(share, `var(${palette.look(label).color})`));
+  return { ...palette, tag, bar, legend: () => palette.legend(tag) };
 }
 
 function classPalette(classes) {
@@ -31,12 +35,16 @@ function classPalette(classes) {
     return { color: `--class-${place % N_COLORS}`, shape: SHAPES[place % SHAPES.length] };
   };
   const rest = classes.length > MOST_IN_LEGEND && `and ${count(classes.length - MOST_IN_LEGEND)} more`;
-  return { look, text: cell, legend: (tag) => [classes.slice(0, MOST_IN_LEGEND).map(({ label }) => tag(label)), rest] };
+  const legend = (tag) => [classes.slice(0, MOST_IN_LEGEND).map(({ label }) => tag(label)), rest];
+  return { look, legend, text: cell, strength: 1 };
 }
 
+/** Steps go by rank, so that a few extreme labels do not leave all the others in one color. */
 function amountPalette(labels) {
-  const [low, high] = [Math.min(...labels), Math.max(...labels)];
-  const step = (label) => Math.floor((N_STEPS * (Number(label) - low)) / (high - low)) || 0;
-  const look = (label) => ({ color: `--step-${Math.max(0, Math.min(N_STEPS - 1, step(label)))}`, shape: SHAPES[0] });
-  return { look, text: amount, legend: () => h("span.tag", amount(low), h("i.ramp"), amount(high)) };
+  const sorted = Float64Array.from(labels).sort();
+  const at = (share) => sorted[Math.round(share * (sorted.length - 1))];
+  const limits = Array.from({ length: N_STEPS - 1 }, (_, step) => at((step + 1) / N_STEPS));
+  const look = (label) => ({ color: `--step-${limits.filter((limit) => label > limit).length}`, shape: SHAPES[0] });
+  const legend = () => h("span.tag", amount(at(0)), h("i.ramp"), amount(at(0.5)), h("i.ramp.upper"), amount(at(1)));
+  return { look, legend, text: amount, strength: 1.6 };
 }

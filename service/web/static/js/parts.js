@@ -11,7 +11,8 @@ export const primaryButton = (text, attributes) => h("button.primary", attribute
 export const note = (...text) => h("p.note", text);
 export const problem = (error) => h("p.problem", { role: "alert" }, error.message);
 export const meter = (share, color) => h("span.meter", { "--share": share, "--color": color, "aria-hidden": "true" });
-export const figure = (name, value, remark) => h("div.figure", h("dt", name), h("dd", h("b", value), remark && h("small", remark)));
+export const figure = (name, value, remark) =>
+  h("div.figure", h("dt", name), h("dd", h("b", value), remark && h("small", remark)));
 
 export function card(title, ...children) {
   return h("section.card", { "aria-label": title }, h("h2", title), children);
@@ -39,13 +40,19 @@ export function form(onSubmit, ...children) {
 }
 
 export function table(name, headings, body) {
-  const head = h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      headings.map((heading) => h("th", { scope: "col" }, heading)),
+    ),
+  );
   return h("div.scroller", { tabindex: 0, role: "group", "aria-label": name }, h("table", head, body));
 }
 
 /** Fills `container` with the first items, and gives a button that adds the next ones while there are any. */
 export function inPortions(container, items, draw, size = 50) {
-  const more = button("", addPortion, { "data-more": true });
+  const more = button("", addPortion);
   let shown = 0;
   function addPortion() {
     container.append(...items.slice(shown, shown + size).map((item, place) => draw(item, shown + place)));
@@ -64,7 +71,12 @@ export function longTable(name, headings, items, drawRow) {
 
 export function warnings(notices) {
   const text = ({ feature, msg }) => (feature && !msg.includes(feature) ? `${feature}: ${msg}` : msg);
-  return notices?.length ? h("ul.warnings", notices.map((notice) => h("li", text(notice)))) : null;
+  return notices?.length
+    ? h(
+        "ul.warnings",
+        notices.map((notice) => h("li", text(notice))),
+      )
+    : null;
 }
 
 /** A bar with a caption. Without a share it shows only that work goes on. */
@@ -103,7 +115,11 @@ export async function attemptOnce(control, place, action) {
 export function ask(title, content, verb, action) {
   const [status, confirm] = [h("div"), primaryButton(verb)];
   const submit = () => attemptOnce(confirm, status, () => action().then(() => dialog.close()));
-  const actions = h("div.actions", button("Cancel", () => dialog.close()), confirm);
+  const actions = h(
+    "div.actions",
+    button("Cancel", () => dialog.close()),
+    confirm,
+  );
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() });
   document.body.append(fill(dialog, form(submit, h("h2", title), content, status, actions)));
   dialog.showModal();

@@ -1,8 +1,8 @@
 // The prediction, and the votes behind it.
 
 import { fill, h } from "../dom.js";
-import { amount, counted, percent } from "../format.js";
-import { card, meter, note, warnings } from "../parts.js";
+import { amount, counted } from "../format.js";
+import { card, figure, note, warnings } from "../parts.js";
 
 const MOST_VOTES = 6;
 
@@ -25,22 +25,22 @@ export function createAnswer(model, palette) {
 function votes(probabilities, neighbors, palette) {
   const voters = Map.groupBy(neighbors, (neighbor) => neighbor.label);
   const line = ({ label, probability }) =>
-    h(
-      "li",
-      palette.tag(label),
-      h("small", `${voters.get(label).length} of ${neighbors.length}`),
-      h("b", percent(probability)),
-      meter(probability, `var(${palette.look(label).color})`),
-    );
+    palette.bar(label, probability, `${voters.get(label).length} of ${neighbors.length}`);
   const rest = probabilities.length - MOST_VOTES;
   return [
-    h("ul.votes", { "aria-label": "Votes" }, probabilities.slice(0, MOST_VOTES).map(line)),
+    h("ul.bars", { "aria-label": "Votes" }, probabilities.slice(0, MOST_VOTES).map(line)),
     rest > 0 && note(`${counted(rest, "more label")} got votes.`),
   ];
 }
 
 function spread(deviation, neighbors) {
   const labels = neighbors.map((neighbor) => Number(neighbor.label));
-  const range = `${amount(Math.min(...labels))} to ${amount(Math.max(...labels))}`;
-  return note(`The mean of ${counted(labels.length, "neighbor")}, from ${range}, with a spread of ${amount(deviation)}.`);
+  const figures = { Lowest: Math.min(...labels), Highest: Math.max(...labels), Spread: deviation };
+  return [
+    note(`The mean of ${counted(labels.length, "neighbor")}.`),
+    h(
+      "dl.figures",
+      Object.entries(figures).map(([name, value]) => figure(name, amount(value))),
+    ),
+  ];
 }

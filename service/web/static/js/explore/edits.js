@@ -17,15 +17,27 @@ export function editsOf({ model, onWrite }) {
   }
 
   function remove(row) {
-    ask(`Delete row ${cell(row.id)}?`, h("p", "It will never vote again. This cannot be undone."), "Delete", async () => {
-      onWrite(await write("DELETE", { query: { id: row.id }, title: "Delete a row" }), `Deleted row ${cell(row.id)}.`);
-    });
+    ask(
+      `Delete row ${cell(row.id)}?`,
+      h("p", "It will never vote again. This cannot be undone."),
+      "Delete",
+      async () => {
+        onWrite(
+          await write("DELETE", { query: { id: row.id }, title: "Delete a row" }),
+          `Deleted row ${cell(row.id)}.`,
+        );
+      },
+    );
   }
 
   return { correct, remove };
 }
 
-const classInput = (model, row) => select(model.classes.map(({ label }) => [label, cell(label)]), row.label);
+const classInput = (model, row) =>
+  select(
+    model.classes.map(({ label }) => [label, cell(label)]),
+    row.label,
+  );
 
 function amountInput(row) {
   const input = h("input", { type: "number", step: "any", required: true, value: row.label });

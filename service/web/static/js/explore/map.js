@@ -10,7 +10,12 @@ import { createScatter } from "./scatter.js";
 import { isNumeric, mostTelling } from "./values.js";
 
 const SETTLE_MS = 120;
-const VIEWS = [["features", "Two features"], ["components", "Principal components"]];
+const MANY_FEATURES = 30;
+const MOST_FOR_COMPONENTS = 1000;
+const VIEWS = [
+  ["features", "Two features"],
+  ["components", "Principal components"],
+];
 
 export function createMap({ model, memory, signal }, { sample, features, palette, changes, predict, onMove }) {
   const scatter = createScatter({ sample, palette, signal, onMove });
@@ -24,7 +29,12 @@ export function createMap({ model, memory, signal }, { sample, features, palette
     controls.dataset.view = axes.view;
     await attempt(status, async () => {
       if (axes.view === "features") plane = featurePlane(features, features[axes.x], features[axes.y]);
-      else plane = componentPlane(features, sample, await call("GET", modelPath(model, "components"), { query: { min_version: model.version }, signal: current }));
+      else
+        plane = componentPlane(
+          features,
+          sample,
+          await call("GET", modelPath(model, "components"), { query: { min_version: model.version }, signal: current }),
+        );
       draw({ regions: null });
     });
   }
@@ -63,15 +73,24 @@ export function createMap({ model, memory, signal }, { sample, features, palette
   fill(controls, axisControls(features, axes, choosePlane));
   choosePlane();
   const legend = h("div.legend", palette.legend(), h("span.tag", h("i.mark.own"), "Your row"));
-  const card = (trial) => h("section.card.map", { "aria-label": "Plot" }, controls, legend, scatter.element, caption, status, trial);
+  const card = (trial) =>
+    h("section.card.map", { "aria-label": "Plot" }, controls, legend, scatter.element, caption, status, trial);
   return { card, show };
 }
 
-const firstAxes = ([first, second]) => ({ view: "features", x: second?.place ?? first.place, y: second && first.place });
+/** Two features out of dozens say little, and the components of thousands are slow to find. */
+function firstAxes(features) {
+  const [[first, second], nNumeric] = [features, features.filter(isNumeric).length];
+  const view = nNumeric > MANY_FEATURES && nNumeric <= MOST_FOR_COMPONENTS ? "components" : "features";
+  return { view, x: (second ?? first).place, y: second && first.place };
+}
 
 function axisControls(features, axes, onChange) {
   const names = features.map(({ name, place }) => [place, name]);
-  const selects = { x: select(names, axes.x, () => choose("x", "y")), y: select(names, axes.y, () => choose("y", "x")) };
+  const selects = {
+    x: select(names, axes.x, () => choose("x", "y")),
+    y: select(names, axes.y, () => choose("y", "x")),
+  };
 
   // Choosing the feature that is on the other axis swaps the two.
   function choose(axis, other) {
@@ -92,5 +111,7 @@ function captionOf(model, sample, held) {
     "Click anywhere, or on a row, to predict there.",
     held ? `The regions hold the rest of your row fixed: ${held}.` : "The regions show the prediction at each place.",
     sample.length < model.n_rows && `Showing a sample of ${count(sample.length)} of ${count(model.n_rows)} rows.`,
-  ].filter(Boolean).join(" ");
+  ]
+    .filter(Boolean)
+    .join(" ");
 }

@@ -28,7 +28,14 @@ export function createNeighbors(model, palette, edits) {
   function queryRow(query, columns, metadata) {
     const values = columns.map((name) => h("td", Object.hasOwn(query, name) && featureValue(query[name])));
     const blanks = (length) => Array.from({ length }, () => h("td"));
-    return h("tr.query", h("th", { scope: "row" }, "Your row"), blanks(3), values, blanks(metadata.length + (edits ? 1 : 0)));
+    return h(
+      "tr.query",
+      h("th", { scope: "row" }, "Your row"),
+      blanks(3),
+      values,
+      blanks(metadata.length),
+      edits && h("td.edits"),
+    );
   }
 
   function neighborRow(row, columns, metadata) {
@@ -49,13 +56,18 @@ export function createNeighbors(model, palette, edits) {
 }
 
 /** Under a projection the shares belong to components, which get columns beside the features. */
-const columnsOf = (model, [first]) => [...new Set([...model.features.map(({ name }) => name), ...Object.keys(first.contributions)])];
+const columnsOf = (model, [first]) => [
+  ...new Set([...model.features.map(({ name }) => name), ...Object.keys(first.contributions)]),
+];
 
 const shareOf = (row, name) => (Object.hasOwn(row.contributions, name) ? row.contributions[name] : null);
 
 function weightiest(columns, neighbors) {
   const totals = columns.map((name) => [sum(neighbors.map((row) => shareOf(row, name) ?? 0)), name]);
-  return totals.sort(([a], [b]) => b - a).slice(0, MOST_COLUMNS).map(([, name]) => name);
+  return totals
+    .sort(([a], [b]) => b - a)
+    .slice(0, MOST_COLUMNS)
+    .map(([, name]) => name);
 }
 
 function valueCell(row, name) {

@@ -18,7 +18,13 @@ export function featurePlane(features, first, second) {
     y,
     locate: (values, id) => ({ x: x.locate(values, jitter(id, 1)), y: y.locate(values, jitter(id, 2)) }),
     moved: (values, right, up) => y.moved(x.moved(values, right), up),
-    held: (values) => (others.length ? listing(others.map(({ name, place }) => `${name} = ${featureValue(values[place])}`), 4) : ""),
+    held: (values) =>
+      others.length
+        ? listing(
+            others.map(({ name, place }) => `${name} = ${featureValue(values[place])}`),
+            4,
+          )
+        : "",
   });
 }
 
@@ -28,7 +34,9 @@ export function componentPlane(features, sample, components) {
   const loadings = components.features;
 
   function locate(values) {
-    const scaled = loadings.map(({ center, factor, origin }, place) => (numberOf(numeric[place], values) - center) * factor - origin);
+    const scaled = loadings.map(
+      ({ center, factor, origin }, place) => (numberOf(numeric[place], values) - center) * factor - origin,
+    );
     const [x, y] = [0, 1].map((axis) => sum(scaled.map((number, place) => number * loadings[place].directions[axis])));
     return { x, y };
   }
@@ -57,7 +65,9 @@ export function componentPlane(features, sample, components) {
 /** The plot grows to keep the query in view. */
 function withBounds(plane) {
   const widened = ({ min, max, cells, step }, at) =>
-    cells || (at >= min && at <= max) ? { min, max } : { min: Math.min(min, at - 2 * step), max: Math.max(max, at + 2 * step) };
+    cells || (at >= min && at <= max)
+      ? { min, max }
+      : { min: Math.min(min, at - 2 * step), max: Math.max(max, at + 2 * step) };
   const bounds = (query) => {
     const { x, y } = plane.locate(query);
     return { x: widened(plane.x, x), y: widened(plane.y, y) };
@@ -83,7 +93,7 @@ function numberAxis(feature) {
   const valueAt = (position) => fromNumber(feature, position, spanOf(feature) * PRECISION);
   return {
     ...range(feature.name, feature),
-    scaleOptions: feature.type === "datetime" && { ticks: { maxTicksLimit: 5, callback: valueAt } },
+    scaleOptions: feature.type === "datetime" && { ticks: { autoSkipPadding: 16, callback: valueAt } },
     locate: (values) => numberOf(feature, values),
     moved: (values, position) => values.with(feature.place, valueAt(position)),
   };
@@ -98,18 +108,27 @@ function categoryAxis({ name, place, categories }) {
   return {
     ...bands(name, shown.length),
     scaleOptions: { afterBuildTicks, ticks: { callback: tickText, maxTicksLimit: MOST_CATEGORIES } },
-    locate: (values, offset) => (texts.includes(cell(values[place])) ? texts.indexOf(cell(values[place])) : last) + offset,
+    locate: (values, offset) =>
+      (texts.includes(cell(values[place])) ? texts.indexOf(cell(values[place])) : last) + offset,
     moved: (values, position) => values.with(place, shown[Math.max(0, Math.min(last, Math.round(position)))]),
   };
 }
 
 const bands = (title, cells) => ({ title, cells, min: -0.5, max: cells - 0.5, step: 1 });
 
-const bareAxis = () => ({ ...bands("", 1), scaleOptions: { display: false }, locate: (_, offset) => offset, moved: (values) => values });
+const bareAxis = () => ({
+  ...bands("", 1),
+  scaleOptions: { display: false },
+  locate: (_, offset) => offset,
+  moved: (values) => values,
+});
 
 /** An offset within a band that depends only on the row's id, so that a neighbor is drawn on top of its own row. */
 function jitter(id, seed) {
   if (id === undefined) return 0;
-  const hash = [...String(id)].reduce((mixed, letter) => Math.sin(mixed * 12.9898 + letter.codePointAt(0) * 78.233) * 437.585, seed);
+  const hash = [...String(id)].reduce(
+    (mixed, letter) => Math.sin(mixed * 12.9898 + letter.codePointAt(0) * 78.233) * 437.585,
+    seed,
+  );
   return ((Math.abs(hash * 100) % 1) - 0.5) * JITTER;
 }

@@ -18,7 +18,11 @@ export function createQueryForm(features, initial, onChange) {
   }
 
   function draw(feature, place) {
-    inputs[place] = h("input", { ...attributesOf(feature), value: values[place] ?? "", onchange: () => enter(feature) });
+    inputs[place] = h("input", {
+      ...attributesOf(feature),
+      value: String(values[place] ?? ""),
+      onchange: () => enter(feature),
+    });
     return h("div", field(feature.name, inputs[place]), suggestions(feature));
   }
 
@@ -28,8 +32,14 @@ export function createQueryForm(features, initial, onChange) {
   }
 
   const more = inPortions(grid, features, draw, FIRST_FIELDS);
-  const actions = h("div.actions", note("Leave a value empty if it is missing."), more, primaryButton("Predict"));
-  return { element: card("Your row", form(() => onChange(values), grid, actions)), show };
+  const actions = h("div.actions", note("Leave a value empty if it is missing."), primaryButton("Predict"));
+  return {
+    element: card(
+      "Your row",
+      form(() => onChange(values), grid, more, actions),
+    ),
+    show,
+  };
 }
 
 function attributesOf({ type, place }) {
@@ -40,7 +50,14 @@ function attributesOf({ type, place }) {
 
 function suggestions({ categories, place }) {
   const known = categories?.filter((value) => value !== null).slice(0, MOST_SUGGESTIONS);
-  return known && h("datalist", { id: `categories-${place}` }, known.map((value) => h("option", { value: String(value) })));
+  return (
+    known &&
+    h(
+      "datalist",
+      { id: `categories-${place}` },
+      known.map((value) => h("option", { value: String(value) })),
+    )
+  );
 }
 
 // A category goes as text, which the service matches with the number or boolean that it spells.

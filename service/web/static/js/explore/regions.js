@@ -23,7 +23,10 @@ export function gridOver(model, plane, query, settings) {
   const [{ x, y }, budget] = [plane.bounds(query), cellBudget(model, settings.k ?? model.k)];
   const width = plane.x.cells ?? Math.ceil(Math.sqrt(budget * ASPECT));
   const height = plane.y.cells ?? Math.ceil(Math.sqrt(budget / ASPECT));
-  const rows = () => centers(y, height).reverse().flatMap((up) => centers(x, width).map((right) => plane.moved(query, right, up)));
+  const rows = () =>
+    centers(y, height)
+      .reverse()
+      .flatMap((up) => centers(x, width).map((right) => plane.moved(query, right, up)));
   const key = stringify([plane.x.title, plane.y.title, x, y, plane.moved(query, x.min, y.min), settings]);
   return { x, y, width, height, rows, key, smooth: !plane.x.cells && !plane.y.cells };
 }

@@ -36,7 +36,9 @@ export function createScatter({ sample, palette, signal, onMove }) {
 
   function show(changes) {
     Object.assign(scene, changes);
-    const plugins = [{ id: "scene", beforeDraw: (each) => drawRegions(each, scene, palette), beforeDatasetDraw: drawLinks }];
+    const plugins = [
+      { id: "scene", beforeDraw: (each) => drawRegions(each, scene, palette), beforeDatasetDraw: drawLinks },
+    ];
     if (chart) chart.redraw();
     else chart = createChart(canvas, { type: "scatter", plugins, signal }, configure);
   }
@@ -52,10 +54,12 @@ function scalesOf({ plane, query }) {
   return { x: along(plane.x, x), y: along(plane.y, y) };
 }
 
-function markers(rows, plane, palette) {
+function markers(rows, plane, palette, radius) {
   const looks = rows.map((row) => palette.look(row.label));
   return {
     data: rows.map((row) => ({ ...plane.locate(row.values, row.id), row })),
+    pointRadius: looks.map(({ shape }) => radius * shape.size),
+    pointHoverRadius: looks.map(({ shape }) => (radius + 2) * shape.size),
     pointStyle: looks.map(({ shape }) => shape.style),
     pointRotation: looks.map(({ shape }) => shape.rotation),
     pointBackgroundColor: looks.map((look) => color(look.color)),
@@ -63,19 +67,25 @@ function markers(rows, plane, palette) {
 }
 
 function rowMarkers(sample, { plane }, palette) {
-  const radius = sample.length > 600 ? 3.2 : 4.4;
+  const radius = sample.length > 600 ? 3 : 3.8;
   const outline = { pointBorderColor: color("--card"), pointBorderWidth: 0.7 };
-  return { ...markers(sample, plane, palette), ...outline, pointRadius: radius, pointHoverRadius: 7, pointHitRadius: 0 };
+  return { ...markers(sample, plane, palette, radius), ...outline, pointHitRadius: 0 };
 }
 
 function neighborMarkers({ plane, neighbors }, palette) {
   const outline = { pointBorderColor: color("--ink"), pointBorderWidth: 1.6 };
-  return { ...markers(neighbors, plane, palette), ...outline, pointRadius: 6.5, pointHoverRadius: 8 };
+  return { ...markers(neighbors, plane, palette, 5.5), ...outline };
 }
 
 function queryMarker({ plane, query }) {
   const outline = { pointBorderColor: color("--ink"), pointBorderWidth: 4, pointHoverBorderWidth: 4 };
-  return { data: [plane.locate(query)], ...outline, pointBackgroundColor: color("--card"), pointRadius: 7, pointHoverRadius: 7 };
+  return {
+    data: [plane.locate(query)],
+    ...outline,
+    pointBackgroundColor: color("--card"),
+    pointRadius: 7,
+    pointHoverRadius: 7,
+  };
 }
 
 /** The lines go over the sampled rows and under the neighbors, which are dataset 1. */
@@ -98,7 +108,10 @@ function drawRegions({ ctx, scales }, { regions }, palette) {
   const [left, right] = [regions.x.min, regions.x.max].map((x) => scales.x.getPixelForValue(x));
   const [top, bottom] = [regions.y.max, regions.y.min].map((y) => scales.y.getPixelForValue(y));
   ctx.save();
-  Object.assign(ctx, { globalAlpha: Number(color("--region-opacity")), imageSmoothingEnabled: regions.smooth });
+  Object.assign(ctx, {
+    globalAlpha: palette.strength * color("--region-opacity"),
+    imageSmoothingEnabled: regions.smooth,
+  });
   ctx.drawImage(pictureOf(regions, palette), left, top, right - left, bottom - top);
   ctx.restore();
 }

@@ -36,15 +36,28 @@ export function createTrial({ model, mayWrite, onWrite }, changes, onChange) {
   function drawFooter() {
     const trying = Object.keys(changes).length > 0;
     const scope = model.n_rows > PREVIEW_ROWS ? ` on ${count(PREVIEW_ROWS)} of the rows` : "";
-    const text = note(`This is a preview${scope}. The stored model has not changed.`);
-    fill(footer, trying && [text, button("Reset", reset), mayWrite && apply]);
+    if (!trying) fill(footer, note("Try other settings. Nothing is stored until you apply them."));
+    else
+      fill(
+        footer,
+        note(`This is a preview${scope}. The stored model has not changed.`),
+        button("Reset", reset),
+        mayWrite && apply,
+      );
     fill(status);
   }
 
   function draw() {
     const current = { ...model, ...changes };
     const choice = (name, title, values) =>
-      field(title, select(values.map((value) => [value, value]), current[name], (value) => set(name, value)));
+      field(
+        title,
+        select(
+          values.map((value) => [value, value]),
+          current[name],
+          (value) => set(name, value),
+        ),
+      );
     fill(
       controls,
       slider("Neighbors, k", neighborCounts(model), current.k, (k) => set("k", k)),
@@ -61,7 +74,11 @@ export function createTrial({ model, mayWrite, onWrite }, changes, onChange) {
 
 const including = (values, own) => [...new Set([...values, own])].sort((a, b) => a - b);
 const orders = ({ p }) => [...(p === "inf" ? ORDERS : including(ORDERS, p)), "inf"];
-const neighborCounts = ({ k, n_rows }) => including(Array.from({ length: Math.min(LARGEST_K, n_rows) }, (_, place) => place + 1), k);
+const neighborCounts = ({ k, n_rows }) =>
+  including(
+    Array.from({ length: Math.min(LARGEST_K, n_rows) }, (_, place) => place + 1),
+    k,
+  );
 
 function slider(name, values, current, onInput) {
   const input = h("input", { type: "range", min: 0, max: values.length - 1, value: values.indexOf(current) });

@@ -1,13 +1,15 @@
 // A feature's values in a sample of rows, and the numbers that stand for them on an axis.
 
-const DAY_S = 86_400;
+export const DAY_S = 86_400;
+const [FIRST_DATE_MS, LAST_DATE_MS] = [Date.parse("0001-01-01"), Date.parse("9999-12-31")];
 
 export const isNumeric = (feature) => feature.type !== "category";
 
 /** The row with its `values` in the order of the model's features. */
 export const withValues = (model, row) => ({ ...row, values: model.features.map(({ name }) => row.features[name]) });
 
-export const named = (model, values) => Object.fromEntries(model.features.map(({ name }, place) => [name, values[place]]));
+export const named = (model, values) =>
+  Object.fromEntries(model.features.map(({ name }, place) => [name, values[place]]));
 
 /** Dates count in seconds. The service's are in UTC, which JavaScript assumes only if told. */
 export function toNumber(feature, value) {
@@ -19,7 +21,7 @@ export function toNumber(feature, value) {
 /** The value at `number`, with no more digits than are needed to tell it from one that is `precision` away. */
 export function fromNumber(feature, number, precision) {
   if (feature.type === "datetime") {
-    const written = new Date(Math.round(number) * 1000).toISOString();
+    const written = new Date(Math.max(FIRST_DATE_MS, Math.min(LAST_DATE_MS, Math.round(number) * 1000))).toISOString();
     return written.slice(0, precision >= DAY_S / 4 ? 10 : 19);
   }
   const digits = Math.ceil(Math.log10(Math.abs(number) / precision)) + 1;
@@ -61,7 +63,9 @@ function quartersByLabel(sample) {
 }
 
 function explained(feature, groups) {
-  const numbers = groups.map((rows) => rows.map((row) => toNumber(feature, row.values[feature.place])).filter(Number.isFinite));
+  const numbers = groups.map((rows) =>
+    rows.map((row) => toNumber(feature, row.values[feature.place])).filter(Number.isFinite),
+  );
   return 1 - sum(numbers.map(scatter)) / scatter(numbers.flat()) || 0;
 }
 

@@ -10,7 +10,10 @@ export const scoreText = (model, score) => (model.classes ? percent(score) : amo
 
 export function scores(result) {
   const figures = result.per_class ? classFigures(result) : amountFigures(result);
-  return [h("dl.figures", figures, figure("Rows scored", count(result.n_rows), result.method)), warnings(result.warnings)];
+  return [
+    h("dl.figures", figures, figure("Rows scored", count(result.n_rows), result.method)),
+    warnings(result.warnings),
+  ];
 }
 
 function classFigures({ accuracy, baseline_accuracy, n_rows }) {
@@ -52,7 +55,7 @@ function curve(model, points) {
   };
   const callbacks = { title: ([{ raw }]) => `k = ${raw.x}`, label: ({ raw }) => scoreText(model, raw.y) };
   const scales = {
-    x: scale("Neighbors, k", { ticks: { precision: 0 } }),
+    x: scale("Neighbors, k", { bounds: "data", ticks: { precision: 0 } }),
     y: scale(scoreName(model), { ticks: { callback: (score) => scoreText(model, score) } }),
   };
   const interaction = { mode: "index", intersect: false };

@@ -6,7 +6,11 @@ import { counted, setting } from "../format.js";
 import { attemptOnce, button, card, field, figure, note, primaryButton, progress, select, table } from "../parts.js";
 import { scoreName, scoreText } from "./scores.js";
 
-const BUDGETS = [[5, "5 seconds"], [30, "30 seconds"], [120, "2 minutes"]];
+const BUDGETS = [
+  [5, "5 seconds"],
+  [30, "30 seconds"],
+  [120, "2 minutes"],
+];
 
 export function tuningCard(page) {
   const { model } = page;
@@ -21,12 +25,19 @@ export function tuningCard(page) {
 
   async function tune() {
     const bar = progress("Tuning");
-    const options = { json: { time_budget_s: budget.chosen(), min_version: model.version }, signal: nextSignal(), title: "Tune" };
+    const options = {
+      json: { time_budget_s: budget.chosen(), min_version: model.version },
+      signal: nextSignal(),
+      title: "Tune",
+    };
     fill(outcome, bar, button("Stop", stop));
     for await (const { name, data } of events(modelPath(model, "tune"), options)) {
       if (name === "result") return fill(outcome, findings(page, data));
       if (name === "error") throw new ApiError(data.detail);
-      bar.show(`${counted(data.candidates, "setting")} tried; the best so far scores ${scoreText(model, data.best_score)}.`, data.fraction);
+      bar.show(
+        `${counted(data.candidates, "setting")} tried; the best so far scores ${scoreText(model, data.best_score)}.`,
+        data.fraction,
+      );
     }
     throw new ApiError("The connection ended before tuning did; try again.");
   }
@@ -46,7 +57,12 @@ function findings(page, result) {
 
 function differences(model, best) {
   const changed = Object.entries(best).filter(([name, value]) => setting(value) !== setting(model[name]));
-  const row = ([name, value]) => h("tr", h("th", { scope: "row" }, name), [model[name], value].map((each) => h("td.wrap", setting(each))));
+  const row = ([name, value]) =>
+    h(
+      "tr",
+      h("th", { scope: "row" }, name),
+      [model[name], value].map((each) => h("td.wrap", setting(each))),
+    );
   return table("Changes", ["Setting", "Now", "Tuned"], h("tbody", changed.map(row)));
 }
 
@@ -55,6 +71,9 @@ function applyButton({ model, onWrite }, best) {
     const options = { json: best, headers: unchanged(model), title: "Apply tuning" };
     await onWrite(await call("PATCH", modelPath(model), options), "Applied the tuned settings.");
   };
-  const [status, apply] = [h("div"), primaryButton("Apply to model", { onclick: () => attemptOnce(apply, status, save) })];
+  const [status, apply] = [
+    h("div"),
+    primaryButton("Apply to model", { onclick: () => attemptOnce(apply, status, save) }),
+  ];
   return [h("div.actions", apply), status];
 }

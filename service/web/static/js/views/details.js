@@ -1,13 +1,12 @@
 // What a model holds: its warnings, features, classes and settings.
 
 import { h } from "../dom.js";
-import { amount, bytes, count, counted, listing, percent, setting } from "../format.js";
+import { DAY_S, fromNumber } from "../explore/values.js";
+import { amount, bytes, count, counted, listing, setting } from "../format.js";
 import { paletteOf } from "../palette.js";
-import { card, longTable, meter, note, warnings } from "../parts.js";
-import { fromNumber } from "../explore/values.js";
+import { card, inPortions, longTable, note, warnings } from "../parts.js";
 
 const SETTINGS = ["task", "k", "p", "metric", "weights", "scaler", "feature_weights", "class_weights", "projection"];
-const DAY_S = 86_400;
 
 export function detailsTab({ model }) {
   return h(
@@ -18,7 +17,10 @@ export function detailsTab({ model }) {
 }
 
 function features(model) {
-  const others = [["Kept and not measured", model.metadata], ["Ignored", model.ignore]].filter(([, names]) => names.length);
+  const others = [
+    ["Kept and not measured", model.metadata],
+    ["Ignored", model.ignore],
+  ].filter(([, names]) => names.length);
   return card(
     "Features",
     longTable("Features", ["Feature", "Type", "Missing", "Center", "Scale"], model.features, featureRow),
@@ -33,17 +35,17 @@ function featureRow(feature) {
     datetime: () => ["date", count(missing), fromNumber(feature, center, DAY_S), `${amount(scale / DAY_S)} days`],
     category: () => [counted(feature.n_categories, "category", "categories"), count(missing), "–", "–"],
   };
-  return h("tr", h("th", { scope: "row" }, name), cells[type]().map((text) => h("td", text)));
+  return h(
+    "tr",
+    h("th", { scope: "row" }, name),
+    cells[type]().map((text) => h("td", text)),
+  );
 }
 
 function classes(model) {
-  const palette = paletteOf(model);
-  const row = ({ label, count: rows }) => {
-    const share = rows / model.n_rows;
-    const bar = h("div.share", h("span", count(rows)), h("small", percent(share)), meter(share, `var(${palette.look(label).color})`));
-    return h("tr", h("th", { scope: "row" }, palette.tag(label)), h("td", bar));
-  };
-  return card("Classes", longTable("Classes", [model.label_column ?? "Label", "Rows"], model.classes, row));
+  const [palette, list] = [paletteOf(model), h("ul.bars")];
+  const line = (each) => palette.bar(each.label, each.count / model.n_rows, count(each.count));
+  return card("Classes", list, inPortions(list, model.classes, line));
 }
 
 function settings(model) {
@@ -52,5 +54,11 @@ function settings(model) {
     ["memory", bytes(model.memory_bytes)],
     ["updated", new Date(model.updated_at).toLocaleString()],
   ];
-  return card("Settings", h("dl.facts", facts.map(([name, value]) => [h("dt", name), h("dd", value)])));
+  return card(
+    "Settings",
+    h(
+      "dl.facts",
+      facts.map(([name, value]) => [h("dt", name), h("dd", value)]),
+    ),
+  );
 }

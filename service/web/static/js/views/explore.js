@@ -19,7 +19,12 @@ const FEW_FEATURES = 12;
 export async function exploreTab(page) {
   const { model, memory, mayWrite, signal } = page;
   const sample = (await (mayWrite ? sampleOf(page) : centralRows(page))).map((row) => withValues(model, row));
-  const [features, palette, changes, nextSignal] = [profile(model, sample), paletteOf(model, sample), {}, latestOnly(signal)];
+  const [features, palette, changes, nextSignal] = [
+    profile(model, sample),
+    paletteOf(model, sample),
+    {},
+    latestOnly(signal),
+  ];
   memory.query ??= firstQuery(model, features, sample);
 
   const predict = predictor(model, changes);
@@ -36,8 +41,11 @@ export async function exploreTab(page) {
 
   async function update(title) {
     const row = named(model, memory.query);
-    const request = predict({ rows: [row], probabilities: true, explain: true }, { signal: nextSignal(), title });
+    const current = nextSignal();
+    const request = predict({ rows: [row], probabilities: true, explain: true }, { signal: current, title });
+    answer.body.ariaBusy = "true";
     await attempt(answer.body, () => request.then((result) => show(result, row), clearAndThrow));
+    if (!current.aborted) answer.body.ariaBusy = null;
   }
 
   function show(result, row) {
@@ -54,19 +62,29 @@ export async function exploreTab(page) {
 
   update();
   const trial = createTrial(page, changes, () => update(Object.keys(changes).length ? "Preview" : "Predict"));
-  const left = map ? map.card(trial) : card("Try settings", note("A read key may not list rows, so there is no plot."), trial);
-  return h("div.stack", h("div.split.explore", left, h("div.stack", answer.element, queryForm.element)), neighbors.element);
+  const left = map
+    ? map.card(trial)
+    : card("Try settings", note("A read key may not list rows, so there is no plot."), trial);
+  return h(
+    "div.stack",
+    h("div.split.explore", left, h("div.stack", answer.element, queryForm.element)),
+    neighbors.element,
+  );
 }
 
 async function sampleOf({ model, signal }) {
   const sample = Math.min(MOST_ROWS, Math.ceil(MOST_SAMPLED_VALUES / model.n_features));
-  const { rows } = await call("GET", modelPath(model, "rows"), { query: { sample, min_version: model.version }, signal });
+  const { rows } = await call("GET", modelPath(model, "rows"), {
+    query: { sample, min_version: model.version },
+    signal,
+  });
   return rows;
 }
 
 /** A read key gets no sample, so the neighbors of a made-up row show what values look like. */
 async function centralRows({ model, signal }) {
-  const guess = (feature) => (isNumeric(feature) ? fromNumber(feature, feature.center + feature.scale / 10, feature.scale / 100) : "-");
+  const guess = (feature) =>
+    isNumeric(feature) ? fromNumber(feature, feature.center + feature.scale / 10, feature.scale / 100) : "-";
   const json = { rows: [model.features.map(guess)], explain: true };
   return (await call("POST", modelPath(model, "predict"), { json, signal })).explanations[0].neighbors;
 }
@@ -81,6 +99,9 @@ function firstQuery(model, features, sample) {
 function predictor(model, changes) {
   return (body, options) => {
     const [route, extra] = Object.keys(changes).length ? ["preview", { settings: changes }] : ["predict", {}];
-    return call("POST", modelPath(model, route), { json: { ...body, ...extra, min_version: model.version }, ...options });
+    return call("POST", modelPath(model, route), {
+      json: { ...body, ...extra, min_version: model.version },
+      ...options,
+    });
   };
 }

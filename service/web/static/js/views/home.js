@@ -4,17 +4,23 @@ import { call, upload } from "../api.js";
 import { fill, h } from "../dom.js";
 import { counted, setting } from "../format.js";
 import { attemptOnce, button, note, primaryButton } from "../parts.js";
-import { addressOf } from "./model.js";
+import { addressOf, startAt } from "./model.js";
 import { uploadView } from "./upload.js";
 
 const EXAMPLE = { id: "penguins", label_column: "species", metadata: "year", k: 7 };
+// A penguin between two species, so that the first vote is a divided one.
+const EXAMPLE_ROW = ["Biscoe", 47.6, 17.1, 202, 4250, "male"];
 const CONFLICT = 409;
 
 export async function homeView(page) {
   const listed = await call("GET", "models", { signal: page.signal });
   const view = h("div.home");
   const onFile = (file) => fill(view, uploadView(page, file)).querySelector("h1").focus();
-  return fill(view, h("div.hero", introduction(page, listed.models), page.mayWrite && dropZone(onFile)), modelList(page, listed));
+  return fill(
+    view,
+    h("div.hero", introduction(page, listed.models), page.mayWrite && dropZone(onFile)),
+    modelList(page, listed),
+  );
 }
 
 function introduction(page, models) {
@@ -25,7 +31,10 @@ function introduction(page, models) {
   return h(
     "div.introduction",
     h("h1", "Predictions that show their reasons"),
-    h("p", "Give it a table with a column to predict. Each answer comes from the most similar rows, and you see which they are and why they are near."),
+    h(
+      "p",
+      "Give it a table with a column to predict. Each answer comes from the most similar rows, and you see which they are and why they are near.",
+    ),
     page.mayWrite ? start : note("This key may look, predict and evaluate. Fitting a model needs the API key."),
     status,
   );
@@ -35,9 +44,11 @@ async function openExample({ signal }, models) {
   if (!models.some(({ id }) => id === EXAMPLE.id)) {
     const file = new File([await (await fetch("static/penguins.csv", { signal })).blob()], "penguins.csv");
     const form = [["file", file], ...Object.entries(EXAMPLE)];
-    await upload("models", { form, signal, title: "Fit" }).catch((error) => {
+    try {
+      startAt(await upload("models", { form, signal, title: "Fit" }), EXAMPLE_ROW);
+    } catch (error) {
       if (error.status !== CONFLICT) throw error;
-    });
+    }
   }
   location.hash = addressOf(EXAMPLE);
 }
@@ -70,7 +81,13 @@ function modelList({ signal }, first) {
     [cursor, more.hidden] = [next_cursor, !next_cursor];
   }
   add(first);
-  return h("section.stack", h("h2", "Models"), first.models.length ? list : note("There are no models yet."), more, status);
+  return h(
+    "section.stack",
+    h("h2", "Models"),
+    first.models.length ? list : note("There are no models yet."),
+    more,
+    status,
+  );
 }
 
 function modelTile(model) {
@@ -82,7 +99,10 @@ function modelTile(model) {
       { href: addressOf(model) },
       h("b", model.id),
       h("span", `${counted(model.n_rows, "row")} · ${counted(model.n_features, "feature")}`),
-      h("div.chips", [model.task, `k = ${model.k}`, distance].map((text) => h("span.chip", text))),
+      h(
+        "div.chips",
+        [model.task, `k = ${model.k}`, distance].map((text) => h("span.chip", text)),
+      ),
     ),
   );
 }

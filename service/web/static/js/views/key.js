@@ -5,7 +5,13 @@ import { h } from "../dom.js";
 import { field, form, note, primaryButton, problem } from "../parts.js";
 
 export function keyView(onEntered) {
-  const input = h("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "off", autofocus: true });
+  const input = h("input", {
+    type: "password",
+    required: true,
+    pattern: "[ -~]+",
+    autocomplete: "off",
+    autofocus: true,
+  });
   const submit = () => {
     key.set(input.value.trim());
     onEntered();

@@ -19,6 +19,9 @@ const memories = new Map();
 
 export const addressOf = ({ id }, tab = "explore") => `#/models/${id}/${tab}`;
 
+/** Sets the row that the model will open on. */
+export const startAt = (model, query) => Object.assign(memoryOf(model), { query });
+
 export async function modelView(page, id, name) {
   const tab = TABS.get(name) ?? TABS.get("explore");
   const query = { min_version: memories.get(id)?.version };
@@ -28,7 +31,7 @@ export async function modelView(page, id, name) {
     memory.version = version;
     return page.refresh(message);
   };
-  return h("div.stack", heading(model, page), tabLinks(model, tab), await tab.draw({ ...page, model, memory, onWrite }));
+  return h("div.stack", heading(model, tab, page), await tab.draw({ ...page, model, memory, onWrite }));
 }
 
 /** A model that was replaced under the same id may have other features, which a remembered row would not fit. */
@@ -38,7 +41,7 @@ function memoryOf(model) {
   return memories.get(model.id);
 }
 
-function heading(model, { mayWrite }) {
+function heading(model, tab, { mayWrite }) {
   const facts = [
     model.classes ? counted(model.classes.length, "class", "classes") : "regression",
     counted(model.n_rows, "row"),
@@ -46,9 +49,13 @@ function heading(model, { mayWrite }) {
     `version ${model.version}`,
   ];
   return h(
-    "header.title",
+    "header.title.tabbed",
     h("h1", model.id),
-    h("div.chips", facts.map((fact) => h("span.chip", fact))),
+    h(
+      "div.chips",
+      facts.map((fact) => h("span.chip", fact)),
+    ),
+    tabLinks(model, tab),
     mayWrite && button("Delete model", () => confirmDeletion(model), { class: "quiet" }),
   );
 }
@@ -59,16 +66,23 @@ function tabLinks(model, current) {
       "a",
       { id: `tab-${name}`, href: addressOf(model, name), "aria-current": tab === current && "page" },
       tab.title,
-      name === "details" && model.warnings.length > 0 && h("span.chip.caution", counted(model.warnings.length, "warning")),
+      name === "details" &&
+        model.warnings.length > 0 &&
+        h("span.chip.caution", counted(model.warnings.length, "warning")),
     );
   return h("nav.tabs", { "aria-label": "Model" }, [...TABS].map(link));
 }
 
 function confirmDeletion(model) {
-  ask(`Delete ${model.id}?`, h("p", `Its ${count(model.n_rows)} rows go with it. This cannot be undone.`), "Delete", async () => {
-    await call("DELETE", modelPath(model), { headers: unchanged(model), title: "Delete model" });
-    memories.delete(model.id);
-    location.hash = "#/";
-    announce(`Deleted ${model.id}.`);
-  });
+  ask(
+    `Delete ${model.id}?`,
+    h("p", `Its ${count(model.n_rows)} rows go with it. This cannot be undone.`),
+    "Delete",
+    async () => {
+      await call("DELETE", modelPath(model), { headers: unchanged(model), title: "Delete model" });
+      memories.delete(model.id);
+      location.hash = "#/";
+      announce(`Deleted ${model.id}.`);
+    },
+  );
 }

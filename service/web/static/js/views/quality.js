@@ -19,17 +19,29 @@ export function qualityTab(page) {
     const result = await call("POST", modelPath(model, "evaluate"), { json: current, signal, title: "Evaluate" });
     fill(summary, scores(result));
     const curve = scoreCurve(model, result, signal);
-    fill(charts, card("Score against k", curve.content), result.confusion && card("Confusion matrix", confusion(model, result)));
+    fill(
+      charts,
+      card("Score against k", curve.content),
+      result.confusion && card("Confusion matrix", confusion(model, result)),
+    );
     curve.draw();
   }
 
   async function diagnose() {
-    fill(health, diagnostics(await call("GET", modelPath(model, "diagnostics"), { query: current, signal, title: "Diagnose" })));
+    fill(
+      health,
+      diagnostics(await call("GET", modelPath(model, "diagnostics"), { query: current, signal, title: "Diagnose" })),
+    );
   }
 
   whenWanted(model, health, "Diagnose", diagnose);
   whenWanted(model, summary, "Evaluate", evaluate);
-  return h("div.stack", card("Score", summary), charts, h("div.halves", card("Diagnostics", health), page.mayWrite && tuningCard(page)));
+  return h(
+    "div.stack",
+    card("Score", summary),
+    charts,
+    h("div.halves", card("Diagnostics", health), page.mayWrite && tuningCard(page)),
+  );
 }
 
 /** Starts at once on a small model. On a large one, opening a tab should not set the server to work. */

@@ -2,15 +2,44 @@
 
 import { latestOnly, upload } from "../api.js";
 import { fill, h } from "../dom.js";
-import { bytes, cell, count, counted, shorten } from "../format.js";
-import { attempt, attemptOnce, card, field, form, longTable, note, primaryButton, progress, select, warnings } from "../parts.js";
+import { bytes, count, counted, featureValue, shorten } from "../format.js";
+import {
+  attempt,
+  attemptOnce,
+  card,
+  field,
+  form,
+  longTable,
+  note,
+  primaryButton,
+  progress,
+  select,
+  warnings,
+} from "../parts.js";
 import { addressOf } from "./model.js";
 
 const LABEL_NAMES = /^(label|target|class|outcome|y)$/i;
 const MOST_GUESSED_CLASSES = 20;
-const TASKS = [["", "Decide from the labels"], ["classification", "Classification"], ["regression", "Regression"]];
-const ROLES = [["numeric", "Number"], ["categorical", "Category"], ["metadata", "Keep, do not measure"], ["ignore", "Ignore"]];
-const INFERRED = { number: "number", category: "category", datetime: "date", id: "row id", metadata: "kept", empty: "empty", invalid: "unreadable" };
+const TASKS = [
+  ["", "Decide from the labels"],
+  ["classification", "Classification"],
+  ["regression", "Regression"],
+];
+const ROLES = [
+  ["numeric", "Number"],
+  ["categorical", "Category"],
+  ["metadata", "Keep, do not measure"],
+  ["ignore", "Ignore"],
+];
+const INFERRED = {
+  number: "number",
+  category: "category",
+  datetime: "date",
+  id: "row id",
+  metadata: "not measured",
+  empty: "empty",
+  invalid: "unreadable",
+};
 
 export function uploadView({ signal }, file) {
   const [body, nextSignal] = [h("div.stack"), latestOnly(signal)];
@@ -22,18 +51,28 @@ export function uploadView({ signal }, file) {
     fill(body, bar);
     await attempt(body, async () => {
       const survey = await upload("columns", { form: fields, onProgress, signal: current, title: "List columns" });
-      fill(body, fitForm(survey, fields, current));
+      fill(body, fitForm(file, survey, fields, current));
     });
     if (body.querySelector(".problem")) reading.element.open = true;
   }
 
   inspect();
-  return h("div.stack", h("header.title", h("h1", { tabindex: -1 }, file.name), h("span.chip", bytes(file.size))), body, reading.element);
+  return h(
+    "div.stack",
+    h("header.title", h("h1", { tabindex: -1 }, file.name), h("span.chip", bytes(file.size))),
+    body,
+    reading.element,
+  );
 }
 
 function readingOptions(onSubmit) {
   const input = (placeholder) => h("input", { placeholder, autocomplete: "off" });
-  const [separator, decimal, encoding, names] = [input("inferred"), input("inferred"), input("inferred"), input("from the header")];
+  const [separator, decimal, encoding, names] = [
+    input("inferred"),
+    input("inferred"),
+    input("inferred"),
+    input("from the header"),
+  ];
   const inputs = h(
     "div.controls",
     field("Separator", separator),
@@ -50,32 +89,63 @@ function readingOptions(onSubmit) {
   return { fields, element: h("details.card", h("summary", "How the file is read"), form(onSubmit, inputs, actions)) };
 }
 
-function fitForm(survey, fileFields, signal) {
+function fitForm(file, survey, fileFields, signal) {
   const [roles, status, fit] = [new Map(), h("div"), primaryButton("Fit model")];
-  const choices = [...survey.columns.map(({ name }) => [name, name]), ["", "None: this is an exported model"]];
-  const label = select(choices, likelyLabel(survey.columns), drawColumns);
+  const choices = [
+    ...survey.columns.map(({ name }) => [name, name]),
+    ["", "None: an exported model, or an npz with y"],
+  ];
+  const label = select(choices, /\.npz$/i.test(file.name) ? "" : likelyLabel(survey.columns), drawColumns);
   const [task, columns] = [select(TASKS, ""), card("Columns")];
-  const name = h("input", { value: modelName(fileFields[0][1]), maxlength: 64, placeholder: "generated" });
+  const name = h("input", { value: modelName(file), maxlength: 64, placeholder: "generated" });
 
   function drawColumns() {
     const rows = (column) => columnRow(column, column.name === label.chosen(), roles);
     const summary = note(`${counted(survey.n_rows, "row")} and ${counted(survey.columns.length, "column")}.`);
     const headings = ["Column", "Use as", "Distinct", "Missing", "Examples"];
-    fill(columns, columns.firstChild, summary, warnings(survey.warnings), longTable("Columns", headings, survey.columns, rows));
+    fill(
+      columns,
+      columns.firstChild,
+      summary,
+      warnings(survey.warnings),
+      longTable("Columns", headings, survey.columns, rows),
+    );
   }
 
   async function send() {
     const bar = progress("Uploading");
-    const chosen = [...roles].filter(([column, role]) => role && column !== label.chosen()).map(([column, role]) => [role, column]);
-    const fields = [...fileFields, ["id", name.value], ["label_column", label.chosen()], ["task", task.chosen()], ...chosen];
+    const chosen = [...roles]
+      .filter(([column, role]) => role && column !== label.chosen())
+      .map(([column, role]) => [role, column]);
+    const fields = [
+      ...fileFields,
+      ["id", name.value],
+      ["label_column", label.chosen()],
+      ["task", task.chosen()],
+      ...chosen,
+    ];
     const options = { form: fields.filter(([, value]) => value), signal, title: "Fit" };
     fill(status, bar);
-    location.hash = addressOf(await upload("models", { ...options, onProgress: (share) => bar.showUpload(share, "Fitting") }));
+    location.hash = addressOf(
+      await upload("models", { ...options, onProgress: (share) => bar.showUpload(share, "Fitting") }),
+    );
   }
 
   drawColumns();
-  const controls = h("div.controls", field("Column to predict", label), field("Task", task), field("Model name", name), fit);
-  return [card("What should it predict?", form(() => attemptOnce(fit, status, send), controls, status)), columns];
+  const controls = h(
+    "div.controls",
+    field("Column to predict", label),
+    field("Task", task),
+    field("Model name", name),
+    fit,
+  );
+  return [
+    card(
+      "What should it predict?",
+      form(() => attemptOnce(fit, status, send), controls, status),
+    ),
+    columns,
+  ];
 }
 
 function columnRow(column, isLabel, roles) {
@@ -88,15 +158,25 @@ function columnRow(column, isLabel, roles) {
     h("td", isLabel ? h("span.chip.preview", "Label") : role),
     h("td", count(column.distinct)),
     h("td", count(column.missing)),
-    h("td.prose.muted", column.examples.map((value) => shorten(cell(value))).join(", "), !isLabel && column.note && h("em", column.note)),
+    h(
+      "td.prose.muted",
+      column.examples.map((value) => shorten(featureValue(value))).join(", "),
+      !isLabel && column.note && h("em", column.note),
+    ),
   );
 }
 
 /** Tables put their label first or last far more often than anywhere else. */
 function likelyLabel(columns) {
-  const fewClasses = ({ type, distinct }) => type === "category" && distinct > 1 && distinct <= MOST_GUESSED_CLASSES;
+  const fewClasses = ({ type, distinct, missing }) =>
+    type === "category" && !missing && distinct > 1 && distinct <= MOST_GUESSED_CLASSES;
   const [first, last] = [columns[0], columns.at(-1)];
   return (columns.find(({ name }) => LABEL_NAMES.test(name)) ?? [last, first].find(fewClasses) ?? last).name;
 }
 
-const modelName = (file) => file.name.replace(/\.[^.]*$/, "").replace(/[^\w.-]+/g, "-").replace(/^[_.-]+/, "").slice(0, 64);
+const modelName = (file) =>
+  file.name
+    .replace(/\.[^.]*$/, "")
+    .replace(/[^\w.-]+/g, "-")
+    .replace(/^[_.-]+/, "")
+    .slice(0, 64);
