@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import uuid
@@ -12,28 +11,17 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.servers import free_port, require
+
 PASSWORD = "correct-horse-battery"
-
-
-def program(name, *folders):
-    """The path of a program that tests need. Without it they are skipped, except in CI."""
-    if found := shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]])):
-        return Path(found)
-    stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    return stop(f"{name} is not installed")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class PostgresServer:
     """A throw-away cluster on loopback. PostgreSQL refuses to run as root, so root runs it as nobody."""
 
     def __init__(self, folder):
-        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-        self.programs = program("pg_ctl", *debian).resolve().parent
+        debian = max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None)
+        self.programs = Path(debian or require("pg_ctl")).resolve().parent
         self._folder, self.port, self.running = folder, free_port(), False
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:

@@ -42,6 +42,9 @@ spec:
             - name: http
               containerPort: 8000
           env:
+            # Keep serving after SIGTERM until load balancers have heard that the pod is going.
+            - name: KNN_DRAIN_SECONDS
+              value: "10"
             - name: KNN_DATABASE
               valueFrom:
                 secretKeyRef: {name: knn-service, key: database}
@@ -69,11 +72,6 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          lifecycle:
-            # Keep serving until load balancers have heard that the pod is going.
-            preStop:
-              exec:
-                command: [sleep, "5"]
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from service import work
-from service.errors import OutOfSpace, Unavailable
+from service.errors import Cancelled, OutOfSpace, Unavailable
 from service.registry.entry import Entry
 from service.storage import Head
 
@@ -87,11 +87,13 @@ class Memory:
 
     @contextmanager
     def job(self) -> Iterator[work.Job]:
-        own = 0
+        own, ended = 0, False
 
         def claim(size: int) -> None:
             nonlocal own
             with self._lock:
+                if ended:  # nothing would release this claim
+                    raise Cancelled("The request ended before its work did.")
                 self._make_room(own + size, others=self._claimed - own)
                 own += size
                 self._claimed += size
@@ -101,7 +103,7 @@ class Memory:
         finally:
             with self._lock:
                 self._claimed -= own
-                own = 0
+                ended = True
 
     def admit(self, slot: Slot, size: int) -> None:
         """Make room for the slot's model to become this large. The job that built it has claimed its share."""

@@ -34,7 +34,7 @@ class Sqlite(Database):
             url.set(database=str(self._path)), connect_args={"timeout": BUSY_SECONDS, "isolation_level": None}
         )
         self._writer = threading.Lock()  # SQLite's own waiting polls, ever more slowly
-        self._shrunk = False
+        self._log_holds_savings = False  # the file gets shorter only when the log is copied into it
 
     def _configure(self, connection: sqlite3.Connection) -> None:
         # `shrink` copies the log into the file, so that no request waits for that.
@@ -70,19 +70,24 @@ class Sqlite(Database):
                 raise OutOfSpace(DISK_FULL)
 
     def _has_room(self, size: int) -> bool:
-        return shutil.disk_usage(self._path.parent).free >= self._log_bytes() + 2 * size + SPARE_BYTES
+        return self._free_bytes() >= self._log_bytes() + 2 * size + SPARE_BYTES
+
+    def _free_bytes(self) -> int:
+        return shutil.disk_usage(self._path.parent).free
 
     def shrink(self, *, busy: bool) -> bool:
-        freed = 0 if busy else self._free_pages()
-        self._shrunk |= freed > 0
-        more = freed == PAGES_AT_ONCE
-        if self._log_bytes() > (LARGE_LOG if busy else SMALL_LOG) or (self._shrunk and not (more or busy)):
+        """Pages are moved through the log, so a nearly full disk is worked through in smaller steps."""
+        step = max(1, min(PAGES_AT_ONCE, self._free_bytes() // (4 * PAGE_BYTES)))
+        freed = 0 if busy else self._free_pages(step)
+        self._log_holds_savings |= freed > 0
+        savings_due = self._log_holds_savings and not busy and freed < PAGES_AT_ONCE
+        if savings_due or self._log_bytes() > (LARGE_LOG if busy else SMALL_LOG):
             self._empty_log()
-        return more
+        return freed == step
 
-    def _free_pages(self) -> int:
+    def _free_pages(self, limit: int) -> int:
         with self._transaction() as connection:
-            unused = min(connection.exec_driver_sql("PRAGMA freelist_count").scalar_one(), PAGES_AT_ONCE)
+            unused = min(connection.exec_driver_sql("PRAGMA freelist_count").scalar_one(), limit)
             if not unused or not connection.exec_driver_sql("PRAGMA auto_vacuum").scalar_one():
                 return 0
         with self.writing() as connection:
@@ -96,7 +101,8 @@ class Sqlite(Database):
             connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
         with self._writer, self._transaction("PRAGMA busy_timeout=20") as connection:
             try:
-                self._shrunk &= bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar_one())
+                put_off = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar_one()
+                self._log_holds_savings &= bool(put_off)
             finally:
                 connection.exec_driver_sql(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
 

@@ -110,10 +110,12 @@ class Store:
 
 def _values(record: Record) -> dict[str, Any]:
     head, model = record.head, record.model
-    values = {name: getattr(head, name) for name in ("version", "live", "created_at", "updated_at")}
+    values: dict[str, Any] = {"version": head.version, "updated_at": head.updated_at}
     values["summary"] = model and orjson.dumps(summarize(model)).decode()
     values["state"] = model and model.state.model_dump_json()
-    return values | ({"base_version": head.version} if record.whole else {})
+    if record.whole:
+        values |= {"base_version": head.version, "live": head.live, "created_at": head.created_at}
+    return values
 
 
 def _compare_and_set(connection: sa.Connection, record: Record, values: dict[str, Any]) -> bool:

@@ -1,6 +1,5 @@
 """Short ways to open registries and to write to them."""
 
-import time
 from contextlib import closing
 
 import numpy as np
@@ -49,11 +48,3 @@ def rows_of(entry):
 def scalar(url, statement):
     with closing(Store(url)) as store, store.database.reading() as connection:
         return connection.scalar(sa.text(statement))
-
-
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return result

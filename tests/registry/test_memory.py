@@ -1,7 +1,7 @@
 import pytest
 
 from service import work
-from service.errors import OutOfSpace, Unavailable
+from service.errors import Cancelled, OutOfSpace, Unavailable
 from tests.registry.support import line, noise, opened, rows_of
 
 
@@ -49,6 +49,8 @@ def test_memory_that_another_job_holds_is_worth_waiting_for():
             running.claim(600)
             with pytest.raises(Unavailable):
                 waiting.claim(600)
+        with pytest.raises(Cancelled):
+            running.claim(1)
         waiting.claim(1000)
 
 

@@ -6,7 +6,8 @@ import pytest
 from service.errors import Conflict, NotFound, Unavailable
 from service.model import Choices
 from service.storage import Store
-from tests.registry.support import add, draft, eventually, line, opened, rows_of, scalar
+from tests.registry.support import add, draft, line, opened, rows_of, scalar
+from tests.servers import wait_until
 
 
 def test_a_new_model_is_found_at_once_and_min_version_catches_up(replicas):
@@ -24,9 +25,9 @@ def test_other_writes_arrive_unasked(replicas):
     first.create("m", line(30))
     second.get("m")
     first.create("m", line(4), replace=True)
-    eventually(lambda: second.get("m").model.n_rows == 4 and second.count() == 1)
+    wait_until(lambda: second.get("m").model.n_rows == 4 and second.count() == 1)
     first.delete("m")
-    eventually(lambda: second.status().loaded == second.count() == 0)
+    wait_until(lambda: second.status().loaded == second.count() == 0)
 
 
 def test_catching_up_keeps_the_indexed_rows_even_across_a_fold(replicas, database_url):
@@ -38,7 +39,7 @@ def test_catching_up_keeps_the_indexed_rows_even_across_a_fold(replicas, databas
         written = first.delete_rows("m", [str(step), str(1000 + step)])
         if step == 2:
             second.get("m", written.version)
-    eventually(lambda: scalar(database_url, "SELECT count(*) FROM knn_segments") <= 17)
+    wait_until(lambda: scalar(database_url, "SELECT count(*) FROM knn_segments") <= 17)
     caught_up = second.get("m", written.version)
     assert caught_up.model.rows.parts[0].block is block
     assert rows_of(caught_up) == rows_of(written)
@@ -97,10 +98,10 @@ def test_models_in_memory_outlast_the_database_and_it_is_found_again(postgres, p
         for call in (lambda: registry.refit("m", Choices()), lambda: registry.get("other"), lambda: registry.list(1)):
             with pytest.raises(Unavailable):
                 call()
-        eventually(lambda: registry.status().database == "away")
+        wait_until(lambda: registry.status().database == "away")
         assert registry.get("m") is entry
         postgres.start()
-        eventually(lambda: registry.status().database == "ok")
+        wait_until(lambda: registry.status().database == "ok")
         assert registry.refit("m", Choices()).version == 2
     assert "The database is away" in caplog.text and "correct-horse" not in caplog.text
 
@@ -114,7 +115,7 @@ def test_a_database_that_goes_back_in_time_is_read_again(postgres_url):
         connection.execute("UPDATE knn_clock SET tick = 1")
         connection.execute("UPDATE knn_models SET version = saved.version, state = saved.state FROM saved")
         connection.commit()
-        eventually(lambda: registry.get("m").model.settings.k == 3)
+        wait_until(lambda: registry.get("m").model.settings.k == 3)
 
 
 def test_a_poll_brings_only_what_changed(replicas, database_url):

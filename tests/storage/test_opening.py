@@ -12,8 +12,9 @@ from service.errors import Invalid, ServiceError
 from service.storage import Store
 from service.storage.migrate import REVISIONS, VERSION_TABLE
 from service.storage.schema import metadata
-from tests.databases import PASSWORD, free_port
+from tests.databases import PASSWORD
 from tests.registry.support import line, opened, scalar
+from tests.servers import free_port
 
 # Each process waits until all have imported everything, so that they really do start together.
 OPEN_ON_CUE = """

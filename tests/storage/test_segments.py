@@ -11,7 +11,8 @@ from service.model import Change, Choices, with_ids
 from service.registry import Draft
 from service.storage import Store, Upkeep, pieces_of
 from service.storage.changes import CHUNK_BYTES
-from tests.registry.support import add, eventually, line, noise, opened, rows_of, scalar
+from tests.registry.support import add, line, noise, opened, rows_of, scalar
+from tests.servers import wait_until
 
 LARGE = 25_000  # rows of noise that fill four chunks
 
@@ -42,7 +43,7 @@ def test_an_upload_that_fails_or_is_cancelled_leaves_nothing(database_url):
             registry.create("m", lambda: Draft(noise(LARGE)().table, Choices(task="regression")))
         with work.running(job), pytest.raises(Cancelled):
             registry.create("m", lambda: job.stopped.set() or noise(LARGE)())
-        eventually(lambda: scalar(database_url, "SELECT count(*) FROM knn_segments") == 0)
+        wait_until(lambda: scalar(database_url, "SELECT count(*) FROM knn_segments") == 0)
         assert (n_chunks(database_url), registry.list(1)) == (0, ([], None))
 
 
@@ -64,7 +65,7 @@ def test_many_small_writes_are_folded_into_few_chunks(database_url):
         registry.create("m", line(5000))
         for step in range(100):
             written, _ = add(registry, "m", [[step / 3]], ["odd"])
-        eventually(lambda: n_chunks(database_url) <= 16)
+        wait_until(lambda: n_chunks(database_url) <= 16)
     with opened(database_url) as registry:
         assert rows_of(registry.get("m")) == rows_of(written)
 
@@ -73,7 +74,7 @@ def test_deleted_rows_leave_the_database(database_url):
     with opened(database_url) as registry:
         registry.create("m", line(1000))
         written = registry.delete_rows("m", [str(row) for row in range(0, 1000, 2)])
-        eventually(lambda: scalar(database_url, "SELECT sum(n_rows) FROM knn_segments") == 500)
+        wait_until(lambda: scalar(database_url, "SELECT sum(n_rows) FROM knn_segments") == 500)
     with opened(database_url) as registry:
         assert rows_of(registry.get("m")) == rows_of(written)
 
@@ -87,8 +88,8 @@ def test_sqlite_gives_the_space_of_deleted_rows_and_models_back(sqlite_url, tmp_
         kept, _ = registry.create("kept", line(100))
         assert megabytes() > 12
         registry.delete_rows("m", [str(row) for row in range(20_000)])
-        eventually(lambda: megabytes() < 3.5)
+        wait_until(lambda: megabytes() < 3.5)
         registry.delete("m")
-        eventually(lambda: megabytes() < 0.5)
+        wait_until(lambda: megabytes() < 0.5)
     with opened(sqlite_url) as registry:
         assert rows_of(registry.get("kept")) == rows_of(kept)
