@@ -7,6 +7,7 @@ WORKDIR /source
 COPY pyproject.toml uv.lock ./
 RUN /opt/uv/bin/uv sync --frozen --no-default-groups --extra postgres --no-install-project
 COPY README.md ./
+COPY openapi_examples openapi_examples
 COPY service service
 RUN /opt/uv/bin/uv sync --frozen --no-default-groups --extra postgres --no-editable
 

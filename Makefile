@@ -3,6 +3,9 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --locked --python .tools/bin/python
 
+# Compiled once at install, so that no start of the server has to.
+export UV_COMPILE_BYTECODE := 1
+
 .PHONY: run test lint
 
 # Flags go in ARGS, as in: make run ARGS="--port 9000"
