@@ -86,9 +86,11 @@ def _serve(config: uvicorn.Config) -> None:
 def _application(settings: Settings) -> Any:
     """Runs in each worker. The libraries are imported here, because they size their thread pools on import."""
     sys.setswitchinterval(SWITCH_INTERVAL)
-    gc.disable()  # what is made at the start lives for ever, so looking through it is wasted time
+    gc.disable()  # what imports make lives for ever, so looking through it is wasted time
     from service.app import create_app
 
+    gc.freeze()
+    gc.enable()
     try:
         return create_app(settings, on_ready=_settle_memory)
     except ServiceError as error:
@@ -97,8 +99,9 @@ def _application(settings: Settings) -> Any:
 
 
 def _settle_memory() -> None:
+    """A collection stops every thread for as long as it takes, so keep the kernels' many objects out of them all."""
+    gc.collect()
     gc.freeze()
-    gc.enable()
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ class Settings(BaseSettings):
     )
     max_queue: int = Field(256, ge=0, description="requests that may wait for a thread in each lane of a worker")
     root_path: str = Field("", description="the prefix under which a proxy serves this service, such as /knn")
-    drain_seconds: float = Field(0, ge=0, le=3600, description="how long to keep taking requests after SIGTERM")
+    drain_seconds: int = Field(0, ge=0, le=3600, description="how long to keep taking requests after SIGTERM")
     log_predictions: bool = Field(False, description="log quick successful predictions and probes too")
 
     @property

@@ -1,5 +1,6 @@
 """Answers as bytes. A large one is encoded and sent in pieces, so that it never holds up the event loop."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import lru_cache
@@ -41,6 +42,7 @@ class Reply(Response):
         for piece in self.pieces:
             for part in work.slices(len(piece), SEND_BYTES):
                 await send({"type": "http.response.body", "body": piece[part], "more_body": True})
+                await asyncio.sleep(0)  # `send` lets other requests run only when this caller falls behind
         await send({"type": "http.response.body"})
 
 

@@ -6,6 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from service import web
+from service.api.logs import JsonFormatter
 from tests.api.support import APPLE, FRUIT, ok, problem
 
 WRITER, READER = ({"Authorization": f"Bearer {key}"} for key in ("full-key", "read-key"))
@@ -94,6 +95,17 @@ def test_unknown_paths_and_methods_are_problems_too(client):
         problem(client.get(path), 404)
     response = client.post("/models/fruit")
     assert problem(response, 405) and response.headers["allow"] == "DELETE, GET, PATCH, PUT"
+
+
+def test_an_unexpected_error_is_a_problem_and_its_text_is_neither_sent_nor_logged(client, caplog):
+    async def fail(request):
+        raise ValueError(request.query_params["cell"])
+
+    client.app.router.add_route("/fail", fail)
+    response = client.get("/fail?cell=private")
+    assert "private" not in problem(response, 500)
+    (line,) = (JsonFormatter().format(record) for record in caplog.records if record.exc_info)
+    assert response.headers["x-request-id"] in line and "ValueError" in line and "private" not in line
 
 
 def test_a_request_id_is_kept_if_it_is_plain_and_made_otherwise(client):

@@ -2,7 +2,8 @@
 
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, given, settings
+from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
     content_type_conformance,
@@ -14,6 +15,14 @@ from tests.api.support import FRUIT
 from tests.servers import Server
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
+BOUNDED = settings(
+    max_examples=10,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
 
 
 @pytest.fixture(scope="module")
@@ -23,22 +32,28 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def api(server):
-    config = schemathesis.Config.from_dict({"phases": {"coverage": {"enabled": False}}})
-    return schemathesis.openapi.from_dict(server.client.get("/openapi.json").json(), config=config)
+def operations(server):
+    schema = schemathesis.openapi.from_dict(server.client.get("/openapi.json").json())
+    return [operation.ok() for operation in schema.get_all_operations()]
 
 
-@schemathesis.pytest.from_fixture("api").parametrize()
-@settings(
-    max_examples=12,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    phases=[Phase.explicit, Phase.generate],
-    suppress_health_check=list(HealthCheck),
-)
-def test_no_request_gets_a_500_or_an_answer_that_the_schema_does_not_describe(case, server):
-    if "model_id" in (case.path_parameters or {}):
+def check(server, case):
+    """A generated id would be a 404, so every request is about a model that exists."""
+    if "{model_id}" in case.path:
         version = server.client.put("/models/fruit", json=FRUIT).json()["version"]
-        case.path_parameters |= {"model_id": "fruit", "version": str(version)}
+        case.path_parameters = {"model_id": "fruit", "version": str(version)}
     case.call_and_validate(base_url=server.url, checks=CHECKS)
+
+
+def test_the_examples_get_answers_that_the_schema_describes(server, operations):
+    for operation in operations:
+        media = operation.definition.raw.get("requestBody", {}).get("content", {}).get("application/json", {})
+        sent = {"body": media["example"], "media_type": "application/json"} if "example" in media else {}
+        check(server, operation.Case(**sent))
+
+
+@pytest.mark.parametrize("mode", GenerationMode)
+def test_no_generated_request_gets_a_500_or_an_answer_that_the_schema_does_not_describe(server, operations, mode):
+    for operation in operations:
+        if operation.body or operation.query:
+            BOUNDED(given(operation.as_strategy(generation_mode=mode))(lambda case: check(server, case)))()
