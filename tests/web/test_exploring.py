@@ -76,8 +76,10 @@ def test_trying_settings_changes_answer_and_regions_but_not_the_model_until_appl
 def test_reset_goes_back_to_the_stored_settings(page, fruit):
     page.get_by_label(NEIGHBORS).press("End")
     expect(neighbor_ids(page)).to_have_count(8)
+    expect(region(page, "Prediction")).to_contain_text("The vote is tied")
     press(page, "Reset")
     expect(neighbor_ids(page)).to_have_count(3)
+    expect(region(page, "Prediction")).not_to_contain_text("tied")
     expect(page.get_by_role("button", name="Apply to model")).to_have_count(0)
 
 

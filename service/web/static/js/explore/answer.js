@@ -5,6 +5,7 @@ import { amount, counted } from "../format.js";
 import { card, figure, note, warnings } from "../parts.js";
 
 const MOST_VOTES = 6;
+const TIE = 1e-12;
 
 export function createAnswer(model, palette) {
   const body = h("div.answer", { "aria-live": "polite" });
@@ -26,9 +27,11 @@ function votes(probabilities, neighbors, palette) {
   const voters = Map.groupBy(neighbors, (neighbor) => neighbor.label);
   const line = ({ label, probability }) =>
     palette.bar(label, probability, `${voters.get(label).length} of ${neighbors.length}`);
+  const isTied = probabilities[0].probability - probabilities[1]?.probability < TIE;
   const rest = probabilities.length - MOST_VOTES;
   return [
     h("ul.bars", { "aria-label": "Votes" }, probabilities.slice(0, MOST_VOTES).map(line)),
+    isTied && note("The vote is tied, so the farthest neighbors were dropped until one label led."),
     rest > 0 && note(`${counted(rest, "more label")} got votes.`),
   ];
 }

@@ -8,8 +8,8 @@ import { addressOf, startAt } from "./model.js";
 import { uploadView } from "./upload.js";
 
 const EXAMPLE = { id: "penguins", label_column: "species", metadata: "year", k: 7 };
-// A penguin between two species, so that the first vote is a divided one.
-const EXAMPLE_ROW = ["Biscoe", 47.6, 17.1, 202, 4250, "male"];
+// A penguin between the species, so that the first vote is a divided one.
+const EXAMPLE_ROW = ["Biscoe", 46.5, 17.8, 206, 4550, "male"];
 const CONFLICT = 409;
 
 export async function homeView(page) {

@@ -21,7 +21,7 @@ import { addressOf } from "./model.js";
 const LABEL_NAMES = /^(label|target|class|outcome|y)$/i;
 const MOST_GUESSED_CLASSES = 20;
 const TASKS = [
-  ["", "Decide from the labels"],
+  ["", "Inferred"],
   ["classification", "Classification"],
   ["regression", "Regression"],
 ];
