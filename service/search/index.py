@@ -3,6 +3,7 @@
 import numpy as np
 
 from service import work
+from service.matrices import narrowed
 from service.search.bounds import bound_of
 from service.search.exact import COSINE, POWERS, Metric, Points, metric_of
 from service.search.nearest import CAPACITY, GROUP, Selection, new_scratch, per_thread
@@ -42,7 +43,7 @@ class Index:
         points = np.asarray(points)
         if points.ndim != 2 or not points.size or not float(p) >= 1:
             raise ValueError(f"an index needs a matrix with rows and p from 1 up, got {points.shape} and p={p}")
-        points = _narrowest(points)
+        points = narrowed(points)
         self._tree, self._positions = _build(points, metric_of(points, float(p), factors, categorical, cosine, centers))
         self._points = self._tree.points.cells.view(points.dtype)
         self._everything = _selection(np.ones(len(self._points), bool), None, None)
@@ -129,15 +130,6 @@ def _bits(flags: np.ndarray) -> np.ndarray:
     words = np.zeros(padded(len(flags), 64) // 8, np.uint8)
     words[: padded(len(flags), 8) // 8] = np.packbits(flags, bitorder="little")
     return words.view(np.int64)
-
-
-def _narrowest(points: np.ndarray) -> np.ndarray:
-    pieces = [slice(0, 16), *work.slices(len(points), max(1, CELLS_AT_ONCE // points.shape[1]))]
-    with np.errstate(invalid="ignore", over="ignore"):
-        for dtype in (np.uint8, np.float32):
-            if points.dtype == dtype or all((points[piece].astype(dtype) == points[piece]).all() for piece in pieces):
-                return np.ascontiguousarray(points, dtype)
-    return np.ascontiguousarray(points, np.float64)
 
 
 def _build(points: np.ndarray, metric: Metric) -> tuple[Tree, np.ndarray]:

@@ -10,8 +10,8 @@ import polars as pl
 
 from service import work
 from service.errors import Invalid, ServiceError, shorten
+from service.matrices import PIECE_CELLS
 from service.tables import sizes
-from service.tables.matrix import PIECE_CELLS
 from service.tables.raw import Column, Origin, Raw, Wanted, check_names, item_names, no_rows
 from service.tables.source import File
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from service.errors import Fault, Invalid, listing
+from service.matrices import narrowed
 from service.tables import cells, labels, matrix
 from service.tables.formats import read_raw
 from service.tables.raw import Column, Raw, Wanted
@@ -41,7 +42,7 @@ def read_known(
         return table
     return replace(
         table,
-        numbers=matrix.narrowed(table.numbers),
+        numbers=narrowed(table.numbers),
         metadata=tuple(_metadata(raw, name, kind, model) for name, kind in schema.metadata.items()),
         ids=_ids(raw, schema, id_column, model),
         weights=labels.row_weights(raw.column(schema.weight_column, "weight_column")) if schema.weight_column else None,

@@ -1,23 +1,17 @@
 """The numeric features, handled all at once and a few rows at a time."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
 from service import work
 from service.errors import Invalid, shorten
+from service.matrices import row_slices
 from service.tables.raw import Raw
 from service.tables.table import MAX_MAGNITUDE
 
-PIECE_CELLS = 2**17
 _EXACT_INTEGERS = 2**53
-
-
-def row_slices(shape: Sequence[int]) -> Iterator[slice]:
-    for rows in work.slices(shape[0], max(1, PIECE_CELLS // max(1, shape[1]))):
-        work.checkpoint()
-        yield rows
 
 
 def empty_columns(matrix: np.ndarray) -> np.ndarray:
@@ -38,22 +32,6 @@ def first_too_large(matrix: np.ndarray) -> tuple[int, int] | None:
                 row, column = np.argwhere(wrong)[0].tolist()
                 return rows.start + row, column
     return None
-
-
-def holds(dtype: type[np.generic], matrix: np.ndarray) -> bool:
-    """Whether `dtype` loses nothing of the values."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        pieces = (matrix[rows] for rows in row_slices(matrix.shape))
-        gaps = dtype is not np.uint8
-        return matrix.dtype == dtype or all(np.array_equal(p.astype(dtype), p, equal_nan=gaps) for p in pieces)
-
-
-def narrowed(matrix: np.ndarray) -> np.ndarray:
-    """In the narrowest of uint8, float32 and float64 that loses nothing."""
-    dtype = next((dtype for dtype in (np.uint8, np.float32) if holds(dtype, matrix)), np.float64)
-    if matrix.dtype != dtype:
-        work.reserve(matrix.size * np.dtype(dtype).itemsize)
-    return np.require(matrix, dtype, ["C", "A", "W"])
 
 
 def assemble(raw: Raw, names: Sequence[str], converted: Mapping[str, pl.Series]) -> np.ndarray:

@@ -7,6 +7,7 @@ import polars as pl
 
 from service import work
 from service.errors import Fault, Invalid, listing, shorten
+from service.matrices import narrowed
 from service.tables import cells, labels, matrix
 from service.tables.formats import read_raw
 from service.tables.inference import Typed, infer, no_value
@@ -34,7 +35,7 @@ def read_new(source: Source, roles: Roles) -> Table:
     numeric = [feature.name for feature in schema.numeric]
     return Table(
         schema,
-        matrix.narrowed(matrix.assemble(raw, numeric, {name: values[name] for name in numeric if name in values})),
+        narrowed(matrix.assemble(raw, numeric, {name: values[name] for name in numeric if name in values})),
         tuple(values[feature.name] for feature in schema.categorical),
         tuple(values[name] for name in schema.metadata),
         label_values,

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from service.errors import Invalid, shorten
+from service.matrices import holds
 from service.tables import matrix, sizes
 from service.tables.dates import moment_seconds
 from service.tables.formats import reader_for
@@ -113,7 +114,7 @@ def _exported_numbers(data: bytes, frame: pl.DataFrame, schema: Schema) -> np.nd
         columns.append(moment_seconds(column.rename("")) if column.dtype == pl.Datetime else column)
     numbers = matrix_of(columns, len(frame))
     dtype = _DTYPES.get(pl.read_parquet_metadata(io.BytesIO(data)).get(_DTYPE_KEY, ""), np.uint8)
-    return numbers.astype(dtype, copy=False) if matrix.holds(dtype, numbers) else numbers
+    return numbers.astype(dtype, copy=False) if holds(dtype, numbers) else numbers
 
 
 def _labels(columns: dict[str, pl.Series], name: str, schema: Schema) -> pl.Series:
