@@ -30,7 +30,7 @@ class Metrics:
         self._models = Gauge("knn_models", "Stored models.", registry=own, multiprocess_mode="livemostrecent")
         self._up = Gauge("knn_database_up", "0 while the database is away.", registry=own, multiprocess_mode="livemin")
         self._loaded = self._total("knn_models_loaded", "Models in memory, once for each worker that holds them.")
-        self._memory = self._total("knn_memory_bytes", "Memory counted against the limit.")
+        self._memory = self._total("knn_memory_bytes", "Memory of the loaded models.")
         self._limit = self._total("knn_memory_limit_bytes", "The memory limit.")
         self._resident = self._total("knn_resident_memory_bytes", "Memory that the workers really hold.")
         self._waiting = self._total("knn_queue_depth", "Jobs that wait for a thread.", "lane")

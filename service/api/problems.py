@@ -32,6 +32,12 @@ STATUSES: dict[type[Exception], int] = {
 }
 _TITLES = {413: "Too large", 422: "Invalid request", CALLER_LEFT: "Canceled"}
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+_PLAINER = {
+    "string_pattern_mismatch": "an id should be 1 to 64 letters, digits, '.', '_' or '-', the first a letter or digit",
+    "model_type": "input should be an object",
+    "dict_type": "input should be an object",
+    "extra_forbidden": "unknown field",
+}
 _UNION_MEMBER = re.compile(r"(constrained-.*|(literal|list|function-\w+)\[.*|str|int|float|bool)")
 
 
@@ -87,8 +93,11 @@ def invalid(found: Sequence[Mapping[str, Any]], known: Collection[str] = (), wit
     """Pydantic's errors, without the input that they quote. `known` are the fields that the request may have."""
     messages: dict[tuple[str | int, ...], list[str]] = {}
     for error in found[:MAX_FAULTS]:
-        messages.setdefault(_place(error, within), []).append(error["msg"].removeprefix("Value error, "))
-    faults = [Fault(loc, " or ".join(dict.fromkeys(map(_lowered, texts)))) for loc, texts in messages.items()]
+        messages.setdefault(_place(error, within), []).append(_message(error))
+    faults = [
+        Fault(loc, " or ".join(dict.fromkeys(texts)).replace(" or input should be ", " or "))
+        for loc, texts in messages.items()
+    ]
     # A misspelt field also makes the right one missing, and the misspelling is the cause.
     first = next((error for error in found[:MAX_FAULTS] if error["type"] == "extra_forbidden"), found[0])
     fault = next(fault for fault in faults if fault.loc == _place(first, within))
@@ -103,7 +112,8 @@ def _place(error: Mapping[str, Any], within: tuple[str, ...]) -> tuple[str | int
     return tuple(shorten(part) if isinstance(part, str) else part for part in loc)
 
 
-def _lowered(message: str) -> str:
+def _message(error: Mapping[str, Any]) -> str:
+    message = _PLAINER.get(error["type"]) or error["msg"].removeprefix("Value error, ")
     return message[:1].lower() + message[1:]
 
 
@@ -112,9 +122,10 @@ def _sentence(kind: str, fault: Fault, known: Collection[str]) -> str:
     if kind == "missing":
         return f"The field '{name}' is required; add it."
     if kind == "extra_forbidden":
-        if close := get_close_matches(name, list(known), 1):
+        names = list(known) if len(fault.loc) == 2 else []
+        if close := get_close_matches(name, names, 1):
             return f"There is no field '{name}'; correct it to '{close[0]}', or remove it."
-        others = f", or use one of {listing(list(known), 30)}" if known and len(fault.loc) == 2 else ""
+        others = f", or use one of {listing(names, 30)}" if names else ""
         return f"There is no field '{name}'; remove it{others}."
     if not name:
         return f"{fault.msg[:1].upper()}{fault.msg[1:]}."

@@ -87,6 +87,18 @@ def test_a_field_of_the_wrong_type_or_range_is_refused(client, field):
     problem(client.post("/models/fruit/predict", json=APPLE | field), 422)
 
 
+@pytest.mark.parametrize(
+    ("settings", "sentence"),
+    [
+        ({"p": "x"}, "The field 'settings.p' is wrong: input should be a valid number or 'inf'."),
+        ({"kk": 1}, "There is no field 'settings.kk'; remove it."),
+        (3, "The field 'settings' is wrong: input should be an object."),
+    ],
+)
+def test_a_refusal_names_the_field_in_the_callers_terms(client, settings, sentence):
+    assert problem(client.post("/models/fruit/preview", json=APPLE | {"settings": settings}), 422) == sentence
+
+
 def test_a_field_may_be_given_once(client):
     assert "twice" in problem(client.post("/models/fruit/predict?k=1&k=2", json=APPLE), 422)
     assert "twice" in problem(client.post("/models/fruit/predict?k=1", json=APPLE | {"k": 2}), 422)
