@@ -4,13 +4,11 @@ Every score is on test rows, 30% of each table, that no method saw while fitting
 """
 
 import argparse
-import resource
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -126,19 +124,16 @@ def compare_grid_times(splits: list[Split], max_k: int) -> None:
     show(f"4 scalers, 2 p, 2 weights and {max_k} k", ("set", "ours, ms", "GridSearchCV, ms", "ratio"), rows)
 
 
-def _fit_nca(split: Split) -> tuple[float, float]:
-    """Test accuracy in percent, and seconds to fit."""
-    plain, dimensions = split.fit(), split.train.shape[1] - 1
-    model, seconds = timed(
-        lambda: plain.refit(Choices(projection=ProjectionChoice(method="nca", dimensions=dimensions)))
-    )
-    return 100 * split.score(model), seconds
-
-
-def _fit_nca_alone(split: Split) -> list[float]:
-    """In a process of its own, whose peak memory includes this file's imports."""
-    jit.warm_up()
-    return [*_fit_nca(split), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]
+def _with_nca(split: Split) -> tuple[Model, float, float]:
+    """The model, the seconds that fitting took and, from a second fit, the most megabytes that it held."""
+    plain = split.fit()
+    choices = Choices(projection=ProjectionChoice(method="nca", dimensions=len(plain.schema.numeric)))
+    model, seconds = timed(lambda: plain.refit(choices))
+    tracemalloc.start()
+    plain.refit(choices)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return model, seconds, peak / 1e6
 
 
 def compare_nca(name: str, frame: pd.DataFrame, rows: int) -> None:
@@ -147,15 +142,14 @@ def compare_nca(name: str, frame: pd.DataFrame, rows: int) -> None:
     analysis = neighbors.NeighborhoodComponentsAnalysis(random_state=0)
     peer = make_pipeline(preprocessing.StandardScaler(), analysis, neighbors.KNeighborsClassifier(3))
     _, seconds = timed(lambda: peer.fit(*_parts(some.train)))
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        _, *whole = pool.submit(_fit_nca_alone, Split(name, frame, frame[:10])).result()
+    model, *costs = _with_nca(some)
     results = [
         ["no projection", rows, 100 * some.score(some.fit()), "", ""],
         ["scikit-learn", rows, 100 * peer.score(*_parts(some.test)), seconds, ""],
-        ["ours", rows, *_fit_nca(some), ""],
-        ["ours", len(frame), "", *whole],
+        ["ours", rows, 100 * some.score(model), *costs],
+        ["ours", len(frame), "", *_with_nca(Split(name, frame, frame))[1:]],
     ]
-    show(f"NCA on {name}, k=3", ("method", "rows", "accuracy", "fit, s", "peak of the process, MB"), results)
+    show(f"NCA on {name}, k=3", ("method", "rows", "accuracy", "fit, s", "peak allocated, MB"), results)
 
 
 def covered(split: Split, model: Model, coverage: float) -> float:

@@ -10,23 +10,25 @@ from service.model import Choices, Model, ProjectionChoice
 from service.model.settings import Scaler
 
 MAX_LEARNED_DIMENSIONS = 48
-MAX_PCA_FEATURES = 2000  # past this one decomposition, which cannot be interrupted, takes seconds
+MAX_PROJECTED_FEATURES = 1024  # past this, one decomposition, which cannot be interrupted, takes seconds
 FEWEST_ROWS_TO_LEARN = 30
+WEIGHTINGS = Weighting("refined", 1), Weighting("refined", 2), Weighting("relevance", 1), Weighting("sparse", 1)
 
 
 def recipes(model: Model, n_rows: int) -> list[Recipe]:
     plain, n_numeric = grid_recipes(model), len(model.schema.numeric)
     learns = n_rows >= FEWEST_ROWS_TO_LEARN and len(model.schema.features) > 1
-    weightings = [Weighting("refined", 1), Weighting("refined", 2), Weighting("relevance", 1), Weighting("sparse", 2)]
-    weighted = [_recipe(f"{each.method} feature weights, p={each.p}", each, p=each.p) for each in weightings if learns]
-    projects = 1 < n_numeric <= MAX_PCA_FEATURES
+    projects = 1 < n_numeric <= MAX_PROJECTED_FEATURES
+    weighted = [_recipe(f"{each.method} feature weights, p={each.p}", each, p=each.p) for each in WEIGHTINGS if learns]
+    maps = _learned_maps(n_numeric) if projects and learns else []
     return [
         *plain[:2],
         *weighted[:1],
-        *plain[2:],
+        *maps[:1],
         *_cosine(model),
+        *plain[2:],
         *weighted[1:],
-        *(_learned_maps(n_numeric) if projects and learns else []),
+        *maps[1:],
         *(_principal_components(n_numeric) if projects else []),
         *(_recipe(f"p={p}", p=p) for p in (3, "inf") if n_numeric > 1),
     ]
@@ -51,7 +53,7 @@ def _cosine(model: Model) -> list[Recipe]:
 
 def _learned_maps(n_numeric: int) -> list[Recipe]:
     most = min(n_numeric, MAX_LEARNED_DIMENSIONS)
-    maps = [_projected("nca", most, Weighting("relevance", 1)), _projected("nca", most, Weighting("sparse", 2))]
+    maps = [_projected("nca", most, Weighting("relevance", 1)), _projected("nca", most, Weighting("refined", 2))]
     return maps + ([_projected("nca", 3, Weighting("relevance", 1))] if n_numeric > 5 else [])
 
 

@@ -11,6 +11,7 @@ from service.model import Model, Neighbors
 from service.model.projection import lots
 
 CELLS_AT_ONCE = 1 << 18
+IDS_AT_ONCE = 1 << 14  # text ids become Python objects, which holds the GIL
 LOWEST_R2 = -1e100
 
 
@@ -23,7 +24,8 @@ def unseen(model: Model, rows: np.ndarray) -> np.ndarray:
     projection = model.state.projection
     if projection is None or projection.held_out is None:
         return rows
-    return rows[lots(pl.Series(model.rows.ids(rows))) <= projection.held_out]
+    drawn = [lots(pl.Series(model.rows.ids(rows[piece]))) for piece in work.slices(len(rows), IDS_AT_ONCE)]
+    return rows[np.concatenate([np.zeros(0), *drawn]) <= projection.held_out]
 
 
 def fair_rows(model: Model, limit: int | None = None) -> np.ndarray:

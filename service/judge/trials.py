@@ -11,6 +11,7 @@ from service import work
 from service.jit import given, kernel
 from service.judge import scoring
 from service.model import Choices, Model, Prediction, Weights
+from service.model.nca import one_blas_thread
 
 WEIGHTS: tuple[Weights, ...] = ("uniform", "distance")
 GROUPS = 256
@@ -97,6 +98,7 @@ class Verdict(NamedTuple):
     is_better: bool
 
 
+@one_blas_thread
 def choose(trials: Sequence[Trial], current_losses: np.ndarray, n_queries: int) -> Verdict:
     """The option of least risk.
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from service import work
 from service.jit import given, kernel
-from service.model.nca import Examples, Scaled, learn_map
+from service.model.nca import Examples, Scaled, learn_map, one_blas_thread
 from service.model.settings import Frozen, Settings, refusal
 from service.tables import Table
 
@@ -51,6 +51,7 @@ def fit_projection(scaled: Scaled, table: Table, settings: Settings) -> Projecti
     return learn_projection(scaled, table, settings, shown).model_copy(update={"held_out": held_out})
 
 
+@one_blas_thread
 def learn_projection(scaled: Scaled, table: Table, settings: Settings, rows: np.ndarray) -> Projection:
     """Neighborhood components analysis that sees these rows only."""
     assert settings.projection
@@ -101,6 +102,7 @@ def scrambled(numbers: np.ndarray) -> np.ndarray:
     return numbers ^ (numbers >> np.uint64(31))
 
 
+@one_blas_thread
 def principal_components(scaled: Scaled, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mean, the variances in descending order, and their directions as columns: `min(shape)` of each."""
     n_rows, n_features = shape

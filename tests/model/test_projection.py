@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from service.errors import Invalid
 from service.judge import evaluate
@@ -56,6 +57,16 @@ def test_learning_is_deterministic_and_never_sees_a_held_out_label():
     assert fit(rows, labels, projection=NCA).state.projection == model.state.projection
     labels[:100] = "inside"
     assert fit(rows, labels, projection=NCA).state.projection != model.state.projection
+
+
+def test_the_number_of_blas_threads_changes_no_map_and_is_left_as_it_was():
+    maps = []
+    for threads in (1, 2):
+        with threadpool_limits(threads, "blas"):
+            before = threadpool_info()
+            maps.append(fit(*ring(2000, 30), projection={"method": "nca", "dimensions": 32}).state.projection)
+            assert threadpool_info() == before
+    assert maps[0] == maps[1]
 
 
 @pytest.mark.parametrize("row_ids", [list(range(-100, 100)), [f"r{row}" for row in range(200)]])
