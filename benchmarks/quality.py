@@ -28,6 +28,7 @@ from service.tables import File, Roles, read_known, read_new
 MAX_ROWS = 3000
 PEER_KS = (1, 3, 5, 9, 15, 25, 41)
 COVERAGES = (0.8, 0.9, 0.95)
+COVERAGE_SPLITS = 10
 QUICK = ("wine", "ionosphere", "orange juice", "concrete")
 
 
@@ -162,13 +163,20 @@ def covered(split: Split, model: Model, coverage: float) -> float:
     return 100 * np.mean((lows <= truth) & (truth <= highs))
 
 
-def show_coverage(splits: list[Split]) -> None:
+def _coverages(split: Split) -> list[float]:
+    """At a coverage near 0, a set holds the prediction alone."""
+    model = split.fit()
+    return [covered(split, model, each) for each in (1e-9, *COVERAGES)]
+
+
+def show_coverage(frames: dict[str, pd.DataFrame]) -> None:
     rows = []
-    for split in splits:
-        model = split.fit()
-        floor = 100 * split.score(model) if split.classify else ""
-        rows.append([split.name, len(split.test), floor, *(covered(split, model, each) for each in COVERAGES)])
-    show("Coverage, k=3", ("set", "test rows", "sets of one label", *(f"at {each:.0%}" for each in COVERAGES)), rows)
+    for name, frame in frames.items():
+        splits = [split_of(name, frame, len(frame), seed) for seed in range(COVERAGE_SPLITS)]
+        least, *measured = np.mean([_coverages(split) for split in splits], axis=0)
+        rows.append([name, len(splits[0].test), least if splits[0].classify else "", *measured])
+    header = "set", "test rows", "sets of one label", *(f"at {each:.0%}" for each in COVERAGES)
+    show(f"Coverage, k=3, mean of {COVERAGE_SPLITS} splits", header, rows)
 
 
 def main() -> None:
@@ -187,8 +195,7 @@ def main() -> None:
     compare_nca(
         path.name if path else "page-blocks", from_csv(path) if path else page_blocks(), 1000 if quick else 4000
     )
-    large = [name for name, frame in frames.items() if len(frame) > 1000]
-    show_coverage([split_of(name, frames[name], len(frames[name])) for name in large])
+    show_coverage({name: frame for name, frame in frames.items() if len(frame) > 1000})
 
 
 if __name__ == "__main__":
