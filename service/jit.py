@@ -37,7 +37,9 @@ def _cache_folder(package: Path) -> str:
     Numba notices only a change to a kernel's own file, so the folder is named after all of the package's compiled code.
     """
     sources = (path.read_bytes() for path in (Path(__file__), *sorted(package.glob("*.py"))))
-    digest = hashlib.sha256(b"".join(text for text in sources if b"numba" in text or b"service.jit" in text or b"service.search." in text))
+    digest = hashlib.sha256(
+        b"".join(text for text in sources if b"numba" in text or b"service.jit" in text or b"service.search." in text)
+    )
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(home, "knn-service"), digest.hexdigest()[:16])
     try:

@@ -65,7 +65,7 @@ class Model:
         if not len(table):
             raise refusal("rows", "There is no row with a label to add.")
         table, next_id = self._suited(table), self.state.next_id
-        replaced = self._replaced_by(table)
+        replaced = self._rows_of(table.ids)
         if table.ids is None:
             table, next_id = with_ids(table, next_id), next_id + len(table)
         elif self.schema.id_kind is None and len(replaced) < len(table):
@@ -90,17 +90,16 @@ class Model:
             raise Invalid(detail, [Fault(("query", "id"), "would leave fewer than k rows")])
         return self._written(self.state, rows, None), Change(removed=typed.unique(maintain_order=True))
 
-    def replay(self, changes: Sequence[Change], state: State) -> "Model":
-        """Catch up with writes made elsewhere, after which the state was `state`."""
-        rows = self.rows
-        for change in changes:
-            ids = change.removed if change.added is None else change.added.ids
-            assert ids is not None
-            found = rows.find(ids)
-            rows = rows.removing(found[found >= 0])
-            rows = rows if change.added is None else rows.adding(change.added)
-        rows = replace(rows, schema=state.columns)
-        return Model(state, rows) if state.fits == self.state.fits else Model.restore(state, rows.table())
+    def replay(self, change: Change, state: State) -> "Model":
+        """Catch up with writes made elsewhere, which add up to `change` and left `state`."""
+        ids = [ids for ids in (change.removed, None if change.added is None else change.added.ids) if ids is not None]
+        return self._with(state, self._rows_of(pl.concat(ids) if ids else None), change.added)
+
+    def _with(self, state: State, removed: np.ndarray, added: Table | None) -> "Model":
+        rows = replace(self.rows, schema=state.columns)
+        if state.fits != self.state.fits:
+            return Model.restore(state, rows.table_after(removed, added))
+        return Model(state, rows.removing(removed) if added is None else rows.removing(removed).adding(added))
 
     def _suited(self, table: Table) -> Table:
         """Whole and fractional labels mix, except that a fraction is no class among whole numbers."""
@@ -117,16 +116,15 @@ class Model:
                 schema = schema.model_copy(update={"label_kind": "number"})
         return replace(table, schema=schema, labels=labels)
 
-    def _replaced_by(self, table: Table) -> np.ndarray:
-        found = NO_ROWS if table.ids is None else self.rows.find(table.ids)
+    def _rows_of(self, ids: pl.Series | None) -> np.ndarray:
+        found = NO_ROWS if ids is None else self.rows.find(ids)
         return found[found >= 0]
 
     def _written(self, state: State, removed: np.ndarray, added: Table | None) -> "Model":
         changed = state.changed_rows + len(removed if added is None else added)
         if changed > REFIT_SHARE * state.fitted_rows:
             return self._refitted(self.rows.table_after(removed, added), state.choices, state)
-        rows = self.rows.removing(removed)
-        return Model(state.model_copy(update={"changed_rows": changed}), rows if added is None else rows.adding(added))
+        return self._with(state.model_copy(update={"changed_rows": changed}), removed, added)
 
     @cached_property
     def encoder(self) -> Encoder:

@@ -16,7 +16,6 @@ from service.errors import Conflict, NotFound, StaleVersion, Unavailable, shorte
 from service.model import Change, Choices, Model, with_ids
 from service.registry.entry import Draft, Entry, IfMatch, Status
 from service.registry.keeper import Keeper
-from service.registry.loading import brought_up_to_date
 from service.registry.memory import Memory, Slot, turn
 from service.registry.paging import cursor_after, id_before, is_id
 from service.settings import Settings
@@ -171,7 +170,11 @@ class Registry:
     def _load(self, store: Store, slot: Slot, known: Entry | None) -> Entry:
         if not (stored := store.read(slot.id, known.version if known else 0)):
             raise _not_found(slot.id)
-        entry = Entry.of(stored.head, brought_up_to_date(known.model if known else None, stored))
+        if known and not stored.whole:
+            entry = Entry.of(stored.head, known.model.replay(stored.change, stored.state))
+        else:
+            assert stored.change.added is not None
+            entry = Entry.of(stored.head, Model.restore(stored.state, stored.change.added))
         self._memory.admit(slot, entry.model.nbytes)
         self._memory.put(slot, entry)
         if stored.whole:
