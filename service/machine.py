@@ -1,12 +1,18 @@
 """What this process may use: the machine's cores and memory, or the container's share of them."""
 
+import ctypes
 import math
 import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 CGROUP = Path("/sys/fs/cgroup")
+_LINUX_C = ctypes.PyDLL(None) if sys.platform == "linux" else None
 
 
 def _numbers(root: Path, *names: str) -> list[int]:
@@ -25,3 +31,36 @@ def cores(root: Path = CGROUP) -> int:
 
 def memory_bytes(root: Path = CGROUP) -> int:
     return min([psutil.virtual_memory().total, *_numbers(root, "memory.max", "memory/memory.limit_in_bytes")])
+
+
+class Sleepers:
+    """Pool threads that wait for work, and are to start it on other cores than their waker's.
+
+    Linux may let a woken thread share its waker's core for many milliseconds while another core is idle.
+    """
+
+    def __init__(self) -> None:
+        self._threads: set[int] = set()
+        self._allowed = os.sched_getaffinity(0) if _LINUX_C else set()
+
+    def keep_off_this_core(self) -> None:
+        if _LINUX_C:
+            others = self._allowed - {_LINUX_C.sched_getcpu()}
+            for thread in list(self._threads):
+                _confine(thread, others)
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        """The calling thread is free to move again, and so are any threads that it starts."""
+        self._threads.discard(thread := threading.get_native_id())
+        _confine(thread, self._allowed)
+        try:
+            yield
+        finally:
+            self._threads.add(thread)
+
+
+def _confine(thread: int, cores: set[int]) -> None:
+    if cores:
+        with suppress(OSError):
+            os.sched_setaffinity(thread, cores)

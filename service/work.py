@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 THREADS = machine.cores()
 _helpers = ThreadPoolExecutor(max(1, THREADS - 1), thread_name_prefix="knn-core")
+_sleepers = machine.Sleepers()
 
 
 @dataclass
@@ -72,7 +73,13 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
             for _ in waiting:  # after a failure, leave nothing for the other threads
                 pass
 
-    helpers = [_helpers.submit(copy_context().run, drain) for _ in range(min(THREADS, len(items)) - 1)]
+    def assist() -> None:
+        with _sleepers.awake():
+            drain()
+
+    if count := max(0, min(THREADS, len(items)) - 1):
+        _sleepers.keep_off_this_core()
+    helpers = [_helpers.submit(copy_context().run, assist) for _ in range(count)]
     try:
         drain()
     finally:

@@ -6,7 +6,7 @@ from service import work
 from service.matrices import narrowed
 from service.search.bounds import bound_of
 from service.search.exact import COSINE, POWERS, Metric, Points, metric_of
-from service.search.nearest import CAPACITY, GROUP, Selection, new_scratch, per_thread
+from service.search.nearest import CAPACITY, Selection, new_scratch, per_thread
 from service.search.rotation import best_sketcher
 from service.search.sketch import Source, padded, plain_sketcher
 from service.search.splits import split
@@ -19,7 +19,8 @@ CELLS_AT_ONCE = 1 << 19
 CACHE_BYTES = 1 << 19  # codes up to this size stay in a core's cache, and gain nothing from a shared pass
 SOLO_BYTES = 1 << 16
 SHARED_MICROSECONDS = 150  # less work than this is not worth waking another thread
-PIECE_MICROSECONDS = 200_000
+PIECE_QUERIES = 250  # enough to share the fetching of leaves, and few enough to even out the threads
+PIECE_MICROSECONDS = 400_000  # between chances to stop
 _ANYWHERE = np.zeros(0)
 
 
@@ -75,7 +76,7 @@ class Index:
         if count == 1 or (cost := self.cost(count, k)) < SHARED_MICROSECONDS:
             self._fill(among, queries, within, distances, rows)
         else:
-            rounds = -(-count // (GROUP * work.THREADS)) if count < 64 * GROUP else 32
+            rounds = min(max(count // (PIECE_QUERIES * work.THREADS), 1), 16)
             pieces = work.THREADS * max(rounds, int(cost / PIECE_MICROSECONDS / work.THREADS))
             work.in_parallel(
                 lambda some: self._fill(among, queries[some], within[some], distances[some], rows[some]),

@@ -56,7 +56,7 @@ class Tree(Struct):
 
 
 def leaf_rows(width: int) -> int:
-    return 128 if width <= 4 else 256 if width <= 12 else 512 if width <= 32 else MOST_LEAF_ROWS
+    return 512 if width <= 12 else MOST_LEAF_ROWS
 
 
 def encode_leaves(
