@@ -29,3 +29,9 @@ def narrowed(matrix: np.ndarray) -> np.ndarray:
     if matrix.dtype != dtype:
         work.reserve(matrix.size * np.dtype(dtype).itemsize)
     return np.require(matrix, dtype, ["C", "A", "W"])
+
+
+def unit_vectors(rows: np.ndarray) -> np.ndarray:
+    """Rows that are not all 0, at length 1, however large or small they were."""
+    rows = rows / abs(rows).max(axis=-1, keepdims=True)
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from service import work
 from service.errors import Fault, Invalid
+from service.matrices import unit_vectors
 from service.model.projection import CELLS_AT_ONCE, Projection, project
 from service.model.scaling import Scaling
 from service.model.settings import Settings, refusal
@@ -97,6 +98,4 @@ class Space:
         return terms / np.maximum(terms.sum(axis=2, keepdims=True), 1)
 
     def _unit(self, points: np.ndarray) -> np.ndarray:
-        scaled = (points - self.centers) * self.factors
-        scaled /= abs(scaled).max(axis=-1, keepdims=True)
-        return scaled / np.linalg.norm(scaled, axis=-1, keepdims=True)
+        return unit_vectors((points - self.centers) * self.factors)

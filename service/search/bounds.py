@@ -10,7 +10,7 @@ import numpy as np
 
 from service.search.bytewise import SIGNED_STEP
 from service.search.exact import COSINE, LARGEST, POWERS, SQUARES, Metric
-from service.search.sketch import ROUNDING
+from service.search.sketch import ROUNDING, Sketcher
 from service.search.structs import Doubles, Int32s, Struct
 
 HINGES = 6
@@ -30,14 +30,15 @@ class Bound(Struct):
     units: Doubles  # what 1 in a level's score stands for
 
 
-def bound_of(metric: Metric, width: int) -> Bound:
+def bound_of(metric: Metric, sketcher: Sketcher) -> Bound:
+    width = sketcher.width
     kind = SQUARES if metric.kind == COSINE else LARGEST if metric.p > LARGEST_HINGED_P else metric.kind
     p = metric.p if kind == POWERS else 2.0
     knots, slopes, units = _hinges(p, width)
     return Bound(
         kind=kind,
         p=p,
-        margin=1 + ROUNDING * (width + 32),
+        margin=1 + ROUNDING * (sketcher.length + 32),
         stretch=width ** max(0.0, 0.5 - 1 / p),
         diagonal=width ** (1 / p),
         knots=knots,

@@ -27,6 +27,7 @@ from service.search.vectors import (
 SQUARES, SUM, LARGEST, POWERS, COSINE = range(5)
 LARGEST_PRODUCT = 8  # a whole p up to this is multiplied out, which is quicker than pow and rounds alike everywhere
 SMALLEST_COSINE = 1e-14
+FIRST_BYTES = 512  # of a row, which whoever picks it for measuring has already asked the cache for
 
 
 class Metric(Struct):
@@ -168,7 +169,7 @@ def measure(metric: Metric, points: Points, query: Any, positions: Any, count: i
     for place in range(count):
         row = offset(points.cells, positions[place] * size, np.uint8)
         if place + 1 < count:
-            for line in range(64, min(size, 2048), 64):  # the first line was asked for when the row was picked
+            for line in range(FIRST_BYTES, min(size, 4 * FIRST_BYTES), 64):
                 prefetch(points.cells, positions[place + 1] * size + line)
         if metric.kind == SQUARES:
             distances[place] = minkowski(metric, int64(SQUARES), row, metric.itemsize, query)

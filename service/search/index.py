@@ -48,7 +48,7 @@ class Index:
         self._tree, self._positions = _build(points, metric_of(points, float(p), factors, categorical, cosine, centers))
         self._points = self._tree.points.cells.view(points.dtype)
         self._everything = _selection(np.ones(len(self._points), bool), None, None)
-        self._dimensions, self._widest = points.shape[1], max(points.shape[1], self._tree.sketcher.plain_width) + 16
+        self._dimensions, self._widest = points.shape[1], max(points.shape[1], self._tree.sketcher.plain_width) + 32
         self._search = search.unchecked
         self.nbytes = self._tree.nbytes + self._positions.nbytes + self._everything.nbytes
         hinged = self._tree.bound.kind == POWERS
@@ -138,9 +138,9 @@ def _build(points: np.ndarray, metric: Metric) -> tuple[Tree, np.ndarray]:
     firsts, following = find_twins(points)
     source = Source(metric, points, np.flatnonzero(firsts == np.arange(len(points))).astype(np.int32))
     sketcher = best_sketcher(source, plain_sketcher(source))
-    work.reserve(len(source.rows) * 5 * sketcher.width)
-    bound = bound_of(metric, sketcher.width)
-    sketches, norms = source.sketch(sketcher)
+    work.reserve(len(source.rows) * (5 * sketcher.width + 2 * sketcher.tail.width))
+    bound = bound_of(metric, sketcher)
+    sketches, tails, tail_error, norms = source.sketch(sketcher)
     order, starts, depths = split(sketches, leaf_rows(sketcher.width))
     codes, grids, leaf_boxes = encode_leaves(sketches, order, starts, bound.kind)
     del sketches
@@ -162,6 +162,8 @@ def _build(points: np.ndarray, metric: Metric) -> tuple[Tree, np.ndarray]:
         starts=starts,
         grids=grids,
         codes=codes,
+        tails=_gathered(tails, order) if tails.size else tails,
+        tail_error=tail_error,
         root=len(children) - 1,
         boxes=boxes,
         children=children,

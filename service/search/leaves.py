@@ -12,8 +12,9 @@ from numba import int64
 from service.jit import inlined, inner
 from service.search.bounds import HINGES, LEVELS
 from service.search.bytewise import LANES, SIGNED_STEP, byte_excess, byte_max, byte_min, dot4, largest_byte
-from service.search.exact import LARGEST, SQUARES, SUM
+from service.search.exact import FIRST_BYTES, LARGEST, SQUARES, SUM
 from service.search.nearest import TILE, Scratch, Selection, consider
+from service.search.tails import tail_steps
 from service.search.tree import MIDDLE, MOST_LEAF_ROWS, Tree, fold
 from service.search.vectors import (
     absolute,
@@ -36,6 +37,7 @@ from service.search.vectors import (
 )
 
 NOTHING, EVERYTHING = -(2**31), 2**31 - 1
+TOGETHER = 8  # rows to measure before their tails are judged by a tighter bound
 MINUS_ONES = -1  # in each of four bytes
 
 
@@ -53,7 +55,7 @@ def _words(tree: Tree, scratch: Scratch, slot: int) -> Any:
 def _encode(tree: Tree, scratch: Scratch, kind: int, leaf: int, slot: int) -> None:
     """Gives the slot the codes of the grid's point nearest to its query, and the terms of its limit."""
     stride, grid = tree.sketcher.stride, _grid(tree, leaf)
-    sketch, step = offset(scratch.sketches, scratch.slot_queries[slot] * stride, np.float32), grid[stride]
+    sketch, step = offset(scratch.sketches, scratch.slot_queries[slot] * tree.sketcher.length, np.float32), grid[stride]
     outside = error = full(np.float32(0), 16)
     term, per_step = full(np.int32(0), 16), np.float32(1) / step
     for axis in range(0, stride, 16):
@@ -177,10 +179,40 @@ def _cutoff(among: Selection, scores: Any, start: int, blocks: int, limit: int, 
     return high
 
 
+@inlined
+def _fetch(cells: Any, position: int, size: int) -> None:
+    for line in range(0, min(size, FIRST_BYTES), 64):
+        prefetch(cells, position * size + line)
+
+
+@inlined
+def _consider_by_tails(
+    tree: Tree, among: Selection, scratch: Scratch, leaf: int, slot: int, k: int, count: int
+) -> None:
+    """Measures those candidates whose score and tail together leave them within reach."""
+    sketcher, query, terms = tree.sketcher, scratch.slot_queries[slot], offset(scratch.slot_terms, 4 * slot, np.float64)
+    placed = offset(scratch.sketches, query * sketcher.length + sketcher.stride, np.float32)
+    scores = offset(scratch.scores, slot * MOST_LEAF_ROWS - tree.starts[leaf], np.int32)
+    step, kept = _grid(tree, leaf)[sketcher.stride], 0
+    for place in range(count):
+        position = scratch.candidates[place]
+        head = max(np.sqrt(max(2 * SIGNED_STEP * scores[position] + terms[2], 0.0)) - terms[1], 0.0) * step
+        steps = tail_steps(sketcher.tail, offset(tree.tails, position * sketcher.tail.width, np.uint8), placed)
+        tail = max(steps - tree.tail_error, 0.0) * sketcher.tail.step
+        if terms[0] + head * head + tail * tail <= scratch.reaches[query] ** 2:
+            _fetch(tree.points.cells, position, tree.metric.dimensions * tree.metric.itemsize)
+            scratch.candidates[kept] = position
+            kept += 1
+        if kept == TOGETHER or (kept and place == count - 1):
+            consider(tree, among, scratch, query, k, scratch.candidates, kept)
+            kept = 0
+
+
 @inner
 def _refine(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slot: int, k: int, blocks: int) -> None:
     scores, start = offset(scratch.scores, slot * MOST_LEAF_ROWS, np.int32), tree.starts[leaf]
     low, high, size = NOTHING, int64(scratch.slot_limits[slot]), tree.metric.dimensions * tree.metric.itemsize
+    tail = tree.sketcher.tail.width
     whole = _count(among, scores, start, blocks, low, high) <= k + 4 + (k >> 1)
     if not whole:
         high = _cutoff(among, scores, start, blocks, high, k)
@@ -191,10 +223,12 @@ def _refine(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slot: int
             passed = _between(among, scores, start, block, low, high)
             while passed:
                 scratch.candidates[count] = position = start + block * LANES + lowest_bit(passed)
-                prefetch(tree.points.cells, position * size)
+                _fetch(tree.tails if tail else tree.points.cells, position, tail or size)
                 prefetch(tree.rows, position)
                 count, passed = count + 1, passed & (passed - 1)
-        if count:
+        if tail:
+            _consider_by_tails(tree, among, scratch, leaf, slot, k, count)
+        elif count:
             consider(tree, among, scratch, scratch.slot_queries[slot], k, scratch.candidates, count)
         if whole:
             return

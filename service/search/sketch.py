@@ -5,15 +5,17 @@ turned onto its leading principal components.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import float32, float64, int32, uint8
 
 from service import work
 from service.jit import given, inlined, inner, kernel
+from service.matrices import unit_vectors
 from service.search.exact import COSINE, Metric, cell, to_unit
 from service.search.structs import Doubles, Floats, Int64s, Struct, aligned
+from service.search.tails import TailGrid, encode_tails, place_on_grid, tail_grid
 from service.search.vectors import full, greater, lesser, load, multiply_add, offset, store
 
 ROUNDING = float(np.finfo(np.float32).eps)
@@ -34,9 +36,11 @@ class Sketcher(Struct):
     heights: Doubles
     plain_width: int
     rotated: int
-    basis: Floats  # (stride / 16, plain_width, 16)
+    basis: Floats  # (length / 16, plain_width, 16)
     width: int  # of the finished sketch, a multiple of 4
     stride: int  # the width as a multiple of 16
+    tail: TailGrid
+    length: int  # of a query's sketch: the stride, and then the tail
     slack: float  # the most that rounding moves a sketch, as a share of its length
 
 
@@ -60,7 +64,7 @@ def plain_sketch(sketcher: Sketcher, metric: Metric, values: Any, sketch: Any) -
 
 @inlined
 def rotate(sketcher: Sketcher, plain: Any, sketch: Any) -> None:
-    for start in range(0, sketcher.stride, 16):
+    for start in range(0, sketcher.length, 16):
         basis = offset(sketcher.basis, start * sketcher.plain_width, np.float32)
         a = b = c = d = full(np.float32(0), 16)
         for axis in range(0, sketcher.plain_width, 4):
@@ -69,6 +73,7 @@ def rotate(sketcher: Sketcher, plain: Any, sketch: Any) -> None:
             c = multiply_add(load(basis, axis * 16 + 32, 16), plain[axis + 2], c)
             d = multiply_add(load(basis, axis * 16 + 48, 16), plain[axis + 3], d)
         store(sketch, start, (a + b) + (c + d))
+    place_on_grid(sketcher.tail, offset(sketch, sketcher.stride, np.float32))
 
 
 @kernel(Sketcher.type, Metric.type, given(uint8, 2), given(int32), float32[:, ::1], float64[::1])
@@ -80,6 +85,13 @@ def _sketch_rows(sketcher: Sketcher, metric: Metric, cells: Any, rows: Any, sket
             values[axis] = cell(row, metric.itemsize, axis)
         sketch = offset(sketches, place * sketcher.plain_width, np.float32)
         norms[place] = plain_sketch(sketcher, metric, offset(values, 0, np.float64), sketch)
+
+
+class Sketches(NamedTuple):
+    heads: np.ndarray  # (rows, width) float32
+    tails: np.ndarray  # (rows, tail width) bytes
+    tail_error: float
+    norms: np.ndarray  # the rows' lengths under cosine
 
 
 @dataclass(frozen=True)
@@ -98,25 +110,29 @@ class Source:
     def sample(self, size: int) -> np.ndarray:
         return self.rows if len(self.rows) <= size else np.random.default_rng(0).choice(self.rows, size, replace=False)
 
-    def sketch(self, sketcher: Sketcher) -> tuple[np.ndarray, np.ndarray]:
-        """Every row's finished sketch, and its length under cosine."""
-        sketches, norms = np.empty((len(self.rows), sketcher.width), np.float32), np.empty(len(self.rows))
-        if sketcher.rotated:
-            basis = np.hstack(list(sketcher.basis.reshape(-1, sketcher.plain_width, 16)))[:, : sketcher.width]
+    def sketch(self, sketcher: Sketcher) -> Sketches:
+        count = len(self.rows)
+        heads, tails = np.empty((count, sketcher.width), np.float32), np.empty((count, sketcher.tail.width), np.uint8)
+        norms = np.empty(count)
+        basis = (
+            sketcher.basis.reshape(-1, sketcher.plain_width, 16).transpose(1, 0, 2).reshape(sketcher.plain_width, -1)
+        )
 
-        def fill(piece: slice) -> None:
+        def fill(piece: slice) -> float:
             plain, norms[piece] = self.plain(sketcher, self.rows[piece])
-            sketches[piece] = plain @ basis if sketcher.rotated else plain
+            sketches = plain @ basis if sketcher.rotated else plain
+            heads[piece] = sketches[:, : sketcher.width]
+            return encode_tails(sketcher.tail, sketches[:, sketcher.stride :], tails[piece]) if tails.size else 0
 
-        work.in_parallel(fill, work.slices(len(self.rows), max(1, CELLS_AT_ONCE // sketcher.plain_width)))
-        return sketches, norms
+        errors = work.in_parallel(fill, work.slices(count, max(1, CELLS_AT_ONCE // sketcher.plain_width)))
+        return Sketches(heads, tails, max(errors), norms)
 
 
 def plain_sketcher(source: Source) -> Sketcher:
     metric = source.metric
     numeric = int(np.isinf(metric.caps).sum())
     indicators = _indicators(source.points[:, numeric:], metric.dimensions)
-    origins, unit = (np.zeros(numeric), 1.0) if metric.kind == COSINE else _origins_and_unit(source, numeric)
+    origins, unit = _origins_and_unit(source, numeric)
     with np.errstate(over="ignore"):
         heights = metric.factors[numeric:] * unit * np.where(indicators > 1, 0.5 ** (1 / metric.p), 1)
     width = padded(numeric + int(indicators.sum()), 4)
@@ -132,18 +148,21 @@ def plain_sketcher(source: Source) -> Sketcher:
         basis=np.zeros(0, np.float32),
         width=width,
         stride=padded(width, 16),
+        tail=tail_grid(np.zeros((1, 0), np.float32)),
+        length=padded(width, 16),
         slack=2 * ROUNDING,
     )
 
 
-def rotated_sketcher(plain: Sketcher, directions: np.ndarray) -> Sketcher:
-    """`directions` is (plain width, new width), with orthonormal columns."""
-    width = directions.shape[1]
-    panels = np.pad(directions, ((0, 0), (0, -width % 16))).reshape(plain.plain_width, -1, 16).transpose(1, 0, 2)
-    basis = aligned(panels.size, np.float32)
+def rotated_sketcher(plain: Sketcher, head: np.ndarray, tail: np.ndarray, sample: np.ndarray) -> Sketcher:
+    """The columns of `head` and `tail` are orthonormal directions. `sample` has some plain sketches."""
+    width = head.shape[1]
+    head, tail = (np.pad(directions, ((0, 0), (0, -directions.shape[1] % 16))) for directions in (head, tail))
+    panels = np.hstack([head, tail]).reshape(plain.plain_width, -1, 16).transpose(1, 0, 2)
+    basis, length = aligned(panels.size, np.float32), 16 * len(panels)
     basis[:] = panels.ravel()
-    slack = ROUNDING * (plain.plain_width + 4) * np.sqrt(width)
-    changes = {"rotated": True, "basis": basis, "width": width, "stride": padded(width, 16), "slack": slack}
+    changes = {"rotated": True, "basis": basis, "width": width, "stride": head.shape[1], "length": length}
+    changes |= {"tail": tail_grid(sample @ tail), "slack": ROUNDING * (plain.plain_width + 4) * np.sqrt(length)}
     return Sketcher(**{name: getattr(plain, name) for name in Sketcher.type.fields} | changes)
 
 
@@ -161,8 +180,10 @@ def _indicators(codes: np.ndarray, dimensions: int) -> np.ndarray:
 def _origins_and_unit(source: Source, numeric: int) -> tuple[np.ndarray, float]:
     """A middle row's values, so that float32 is finest where most rows are, and the commonest value becomes 0."""
     sample = source.points[source.sample(128), :numeric].astype(np.float64)
-    origins = np.sort(sample, axis=0)[len(sample) // 2].copy()
     factors = source.metric.factors
+    if source.metric.kind == COSINE:
+        sample, factors = unit_vectors((sample - source.metric.centers) * factors), np.ones(numeric)
+    origins = np.sort(sample, axis=0)[len(sample) // 2].copy()
     with np.errstate(over="ignore"):
         sizes = (abs(sample - origins) * factors[:numeric]).max(axis=1, initial=factors[numeric:].max(initial=0))
     sizes = np.sort(sizes[sizes > 0])

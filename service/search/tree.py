@@ -11,7 +11,7 @@ from service.search.bounds import Bound
 from service.search.bytewise import LANES, SIGNED_STEP
 from service.search.exact import LARGEST, SQUARES, SUM, Metric, Points
 from service.search.sketch import Sketcher, padded
-from service.search.structs import Floats, Int32s, Int64s, Struct, aligned
+from service.search.structs import Bytes, Floats, Int32s, Int64s, Struct, aligned
 from service.search.vectors import (
     absolute,
     convert,
@@ -49,6 +49,8 @@ class Tree(Struct):
     starts: Int64s  # leaf -> its first position
     grids: Floats  # per leaf: the center (stride), the step, and the largest rounding error of a row, in steps
     codes: Int32s  # per block: a term for each row, then width / 4 words for each row
+    tails: Bytes  # by position
+    tail_error: float
     root: int
     boxes: Floats  # (nodes, width, low and high, FANOUT)
     children: Int64s  # node -> its first child

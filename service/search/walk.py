@@ -25,7 +25,7 @@ LANE_NUMBERS = np.arange(FANOUT, dtype=np.int32)
 def _prepare(tree: Tree, scratch: Scratch, query: int, k: int, given_values: Any, within: float) -> None:
     sketcher, dimensions, length = tree.sketcher, tree.metric.dimensions, list_length(k)
     values = offset(scratch.values, query * dimensions, np.float64)
-    sketch = offset(scratch.sketches, query * sketcher.stride, np.float32)
+    sketch = offset(scratch.sketches, query * sketcher.length, np.float32)
     for axis in range(dimensions):
         values[axis] = given_values[axis]
     plain = scratch.plain if sketcher.rotated else sketch
@@ -64,7 +64,7 @@ def _box_gaps(tree: Tree, scratch: Scratch, query: int, node: int) -> Any:
     """How far the query's sketch is from each child of a node."""
     width = tree.sketcher.width
     boxes = offset(tree.boxes, node * width * 2 * FANOUT, np.float32)
-    sketch = offset(scratch.sketches, query * tree.sketcher.stride, np.float32)
+    sketch = offset(scratch.sketches, query * tree.sketcher.length, np.float32)
     if tree.bound.kind == SQUARES:
         return _folded_gaps(int64(SQUARES), boxes, sketch, width)
     return _folded_gaps(tree.bound.kind, boxes, sketch, width)
@@ -153,7 +153,7 @@ def search(
     """Fills `distances` and `rows`. `within` is empty, or has each query's greatest distance."""
     k, dimensions = rows.shape[1], queries.shape[1]
     length = list_length(k)
-    size = min(GROUP, scratch.capacity // max(length, dimensions, tree.sketcher.stride))
+    size = min(GROUP, scratch.capacity // max(length, dimensions, tree.sketcher.length))
     for first in range(0, len(queries), size):
         count, unfinished = min(size, len(queries) - first), 0
         for query in range(count):
