@@ -120,16 +120,18 @@ def _neighbor_lists(model: Model, neighbors: Neighbors) -> dict[str, Any]:
 
 def small_answer(entry: Entry, request: NeighborsRequest, queries: Queries) -> bytes:
     lists = lists_of(entry.model, request, queries.points, search(entry.model, request, queries))
-    return encode({"model": entry.id, "version": entry.version, **lists})
+    return encode(_head(entry, queries) | lists)
+
+
+def _head(entry: Entry, queries: Queries) -> dict[str, Any]:
+    head = {"model": entry.id, "version": entry.version}
+    return {**head, "warnings": queries.warnings} if queries.warnings else head
 
 
 def json_answer(entry: Entry, request: NeighborsRequest, queries: Queries, limit: int) -> list[bytes]:
     model, (distances, rows) = entry.model, search(entry.model, request, queries)
-    head: dict[str, Any] = {"model": entry.id, "version": entry.version}
-    if queries.warnings:
-        head["warnings"] = queries.warnings
 
     def of_slice(part: slice) -> dict[str, Any]:
         return lists_of(model, request, queries.points[part], Neighbors(distances[part], rows[part]))
 
-    return encode_in_slices(head, of_slice, len(rows), row_bytes(model, request), limit)
+    return encode_in_slices(_head(entry, queries), of_slice, len(rows), row_bytes(model, request), limit)

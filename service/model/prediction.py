@@ -1,11 +1,12 @@
 """The outcome of a vote, and the ways of showing it."""
 
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from service.model import vote
-from service.model.records import records
+from service.model.records import keyed, records
 from service.model.rows import Rows
 
 
@@ -86,20 +87,18 @@ class Prediction:
     def explanations(self, points: np.ndarray) -> list[dict[str, Any]]:
         """The neighbors of the queries at these points, each with what made it near."""
         (distances, numbers), space = self.neighbors, self._rows.space
-        shares = space.shares(points, self._rows.points(numbers))
-        shares[distances == 0] = 0
+        shares = space.shares(np.ascontiguousarray(points), self._rows.points(numbers))
+        if space.cosine:
+            shares[distances == 0] = 0
         found = numbers >= 0
         shown = records(self._rows, numbers[found])
-        facts = zip(
-            shown, distances[found].tolist(), self.shares()[found].tolist(), shares[found].tolist(), strict=True
-        )
-        for record, distance, weight, contributions in facts:
-            record["distance"], record["weight"] = distance, weight
-            record["contributions"] = dict(zip(space.axes, contributions, strict=True))
+        facts = distances[found].tolist(), self.shares()[found].tolist(), keyed(space.axes, shares[found])
+        for record, distance, weight, contributions in zip(shown, *facts, strict=True):
+            record["distance"], record["weight"], record["contributions"] = distance, weight, contributions
             if not record["metadata"]:
                 del record["metadata"]
-        ends = found.sum(axis=1).cumsum().tolist()
-        return [{"neighbors": shown[start:end]} for start, end in zip([0, *ends], ends, strict=False)]
+        ends = accumulate((row.count(True) for row in found.tolist()), initial=0)
+        return [{"neighbors": shown[start:end]} for start, end in pairwise(ends)]
 
 
 def _with_nulls(numbers: np.ndarray) -> list[float | None]:

@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from numba import float64, int64
 
 from service import work
@@ -16,8 +17,8 @@ from service.model.scaling import Scaling
 from service.tables import MAX_MAGNITUDE, Notice, Table, category_text, datetime_seconds
 
 MAX_WARNINGS = 20
-_NUMBERS = {int, float}
-_SCALARS = {int, float, str, bool}
+_NUMBERS = {int, float, type(None)}
+_SCALARS = {int, float, bool}
 
 
 class Queries(NamedTuple):
@@ -43,13 +44,11 @@ class Encoder:
         codes = [each.encode(column) for each, column in zip(self._vocabularies, table.categories, strict=True)]
         values = np.ascontiguousarray(np.column_stack([table.numbers, *codes]) if codes else table.numbers, np.float64)
         unusual = _unusual(values, self._low, self._high, MAX_WARNINGS).tolist()
-        warnings = table.warnings + [self._warning(table, row, place) for row, place in unusual]
-        if unusual and np.isnan(table.numbers).any():
-            values = np.hstack([self._space.filled(values[:, : self._n_numeric]), values[:, self._n_numeric :]])
-        return self._finish(values, warnings[:MAX_WARNINGS])
+        warnings = [self._warning(values, row, place, table.categories) for row, place in unusual]
+        return self._finish(values, (table.warnings + warnings)[:MAX_WARNINGS])
 
     def of_plain(self, rows: Sequence[Any]) -> Queries | None:
-        """A short cut for a few JSON rows in which there is nothing to fill, warn about or refuse; otherwise None."""
+        """A short cut for a few JSON rows of numbers, nulls and known categories; None for any others."""
         try:
             cells = [self._plain_row(row) for row in rows]
             if not cells or not set(map(type, chain.from_iterable(cells))) <= _NUMBERS:
@@ -57,7 +56,12 @@ class Encoder:
             values = np.array(cells, np.float64)
         except (KeyError, TypeError, OverflowError):
             return None
-        return None if len(_unusual.unchecked(values, self._low, self._high, 1)) else self._finish(values, [])
+        if not len(unusual := _unusual.unchecked(values, self._low, self._high, MAX_WARNINGS)):
+            return self._finish(values, [])
+        gaps = [row.count(None) for row in cells]
+        if np.count_nonzero(abs(values) <= MAX_MAGNITUDE) + sum(gaps) < values.size or self._n_numeric in gaps:
+            return None
+        return self._finish(values, [self._warning(values, row, place, ()) for row, place in unusual.tolist()])
 
     def _plain_row(self, row: Any) -> Sequence[Any]:
         if type(row) is dict:
@@ -70,27 +74,34 @@ class Encoder:
             return row
         cells = list(row)
         for place, vocabulary in enumerate(self._vocabularies, self._n_numeric):
-            if type(cell := cells[place]) not in _SCALARS:
-                raise TypeError
-            cells[place] = vocabulary.codes[cell if type(cell) is str else category_text(cell)]
+            if type(cell := cells[place]) is not str and (cell is not None or not self._n_numeric):
+                if type(cell) not in _SCALARS:
+                    raise TypeError
+                cell = category_text(cell)
+            cells[place] = vocabulary.codes[cell]
         for place in self._dates:
-            cells[place] = datetime_seconds(cells[place]) if type(cells[place]) is str else None
+            if (seconds := datetime_seconds(cells[place])) is None:
+                raise TypeError
+            cells[place] = seconds
         return cells
 
     def _finish(self, values: np.ndarray, warnings: list[Notice]) -> Queries:
+        if warnings:
+            numbers = values[:, : self._n_numeric]
+            values = np.hstack([self._space.filled(numbers), values[:, self._n_numeric :]])
         points = self._space.points(values)
         self._space.check_directions(points)
         return Queries(points, warnings)
 
-    def _warning(self, table: Table, row: int, place: int) -> Notice:
+    def _warning(self, values: np.ndarray, row: int, place: int, categories: Sequence[pl.Series]) -> Notice:
         if place >= self._n_numeric:
-            category = table.categories[place - self._n_numeric][row]
+            category = categories[place - self._n_numeric][row]
             what = "A missing value" if category is None else f"The category '{shorten(category)}'"
             message = f"{what} is in no training row, so it differs from all of them."
-        elif np.isnan(table.numbers[row, place]):
+        elif np.isnan(values[row, place]):
             message = "The value is missing, and the training median stands in for it."
         else:
-            side = "below" if table.numbers[row, place] < self._low[place] else "above"
+            side = "below" if values[row, place] < self._low[place] else "above"
             message = f"The value is far {side} the training range; check its unit."
         return {"row": row, "feature": self._features[place].name, "msg": message}
 

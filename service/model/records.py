@@ -1,6 +1,8 @@
 """Training rows as callers see them: the values as they were uploaded."""
 
 import base64
+from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -42,7 +44,7 @@ def _labels(rows: Rows, numbers: np.ndarray) -> list[Any]:
 def _features(rows: Rows, numbers: np.ndarray) -> list[dict[str, Any]]:
     schema, values = rows.schema, rows.values(numbers)
     cells = _plain_numbers(values)
-    if schema.categorical or schema.dates or rows.missing.any():
+    if schema.categorical or schema.dates or np.count_nonzero(rows.missing):
         cells = cells.astype(object)
         for place in schema.dates:
             cells[:, place] = [shown_datetime(seconds) for seconds in values[:, place].tolist()]
@@ -53,16 +55,20 @@ def _features(rows: Rows, numbers: np.ndarray) -> list[dict[str, Any]]:
             cells[:, place] = [None if text is None else shown_category(text, feature.kind) for text in texts]
         cells[:, : len(schema.numeric)][rows.gather(Block.missing, numbers)] = None
         cells = cells[:, schema.places]
-    return [dict(zip(schema.names, row, strict=True)) for row in cells.tolist()]
+    return list(keyed(schema.names, cells))
+
+
+def keyed(names: list[str], cells: np.ndarray) -> Iterator[dict[str, Any]]:
+    return map(dict, map(zip, repeat(names), cells.tolist()))
 
 
 def _plain_numbers(values: np.ndarray) -> np.ndarray:
     """Whole numbers as integers, so that 150 does not come back as 150.0."""
     if values.dtype == np.uint8:
         return values
-    whole = (values == np.rint(values)) & (abs(values) <= LARGEST_WHOLE)
-    if not whole.any():
+    if not np.count_nonzero(whole := values == np.rint(values)):
         return values
+    whole &= abs(values) <= LARGEST_WHOLE
     cells = values.astype(object)
     cells[whole] = values[whole].astype(np.int64)
     return cells

@@ -6,9 +6,11 @@ and then the codes.
 """
 
 import numpy as np
+from numba import float64, int64
 
 from service import work
 from service.errors import Fault, Invalid
+from service.jit import given, kernel
 from service.matrices import unit_vectors
 from service.model.projection import CELLS_AT_ONCE, Projection, project
 from service.model.scaling import Scaling
@@ -87,15 +89,29 @@ class Space:
     def shares(self, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
         """Each axis's share of the distance to the power p, for points (m, axes) and (m, k, axes)."""
         if self.cosine:
-            gaps = abs(self._unit(neighbors) - self._unit(queries)[:, None])
-        else:
-            gaps = abs(neighbors - queries[:, None])
-            if self.n_categorical:
-                gaps[..., -self.n_categorical :] = gaps[..., -self.n_categorical :] > 0
-            gaps *= self.factors
-        largest = gaps.max(axis=2, keepdims=True)
-        terms = (gaps / (largest + (largest == 0))) ** self.p
-        return terms / np.maximum(terms.sum(axis=2, keepdims=True), 1)
+            return _shares(self._unit(queries), self._unit(neighbors), np.ones_like(self.factors), 0, self.p)
+        return _shares.unchecked(
+            queries, neighbors.astype(np.float64, copy=False), self.factors, self.n_categorical, self.p
+        )
 
     def _unit(self, points: np.ndarray) -> np.ndarray:
         return unit_vectors((points - self.centers) * self.factors)
+
+
+@kernel(given(float64, 2), given(float64, 3), given(float64), int64, float64)
+def _shares(queries: np.ndarray, neighbors: np.ndarray, factors: np.ndarray, categorical: int, p: float) -> np.ndarray:
+    shares, axes = np.zeros(neighbors.shape), len(factors)
+    for query in range(len(queries)):
+        for rank in range(neighbors.shape[1]):
+            own, largest, total = shares[query, rank], 0.0, 0.0
+            for axis in range(axes):
+                gap = abs(neighbors[query, rank, axis] - queries[query, axis])
+                own[axis] = (gap if axis < axes - categorical else min(gap, 1.0)) * factors[axis]
+                largest = max(largest, own[axis])
+            for axis in range(axes if largest > 0 else 0):
+                ratio = own[axis] / largest
+                own[axis] = ratio * ratio if p == 2 else ratio**p
+                total += own[axis]
+            for axis in range(axes if largest > 0 else 0):
+                own[axis] /= total
+    return shares

@@ -1,11 +1,11 @@
 """Which reader a source needs."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import PurePosixPath
+
+from zlib_ng import gzip_ng, zlib_ng
 
 from service import work
 from service.errors import Invalid, UnsupportedFormat, shorten
@@ -81,7 +81,7 @@ def reader_for(file: File) -> Reader:
 def gunzip(data: bytes, limit: int) -> bytes:
     """A large result is first only measured, so that a bomb costs no memory."""
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+        with gzip_ng.GzipNGFile(fileobj=io.BytesIO(data)) as stream:
             head = stream.read(min(limit, _GZIP_KEPT) + 1)
             size = len(head)
             while size <= limit and (piece := stream.read(_GZIP_PIECE)):
@@ -92,7 +92,7 @@ def gunzip(data: bytes, limit: int) -> bytes:
                 return head
             stream.seek(0)
             return stream.read(size)
-    except (OSError, EOFError, zlib.error):
+    except (OSError, EOFError, zlib_ng.error):
         raise Invalid("The gzip data is damaged or cut short; compress it again, or send it uncompressed.") from None
 
 

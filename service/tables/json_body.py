@@ -3,7 +3,8 @@
 import json
 import time
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ MAX_ARRAYS = 64
 _CUT_OUT = ("rows", "labels", "row_ids")
 _UNCLOSED, _TOO_DEEP = -1, -2
 _QUOTE, _BACKSLASH, _COMMA, _OPEN_ARRAY, _CLOSE_ARRAY, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,[]{}'
+_NUMBER_BYTES, _WITHOUT_BRACKETS = b"0123456789.+-eEnul \t\r\n", bytes.maketrans(b"[]", b"  ")
 _DIGIT_SHAPES = bytes(ord("0") if byte in b"0123456789" else byte if byte == ord(".") else 32 for byte in range(256))
 
 
@@ -122,6 +124,20 @@ class JsonArray(Sequence[Any]):
             detail = f"Item {item} of {self.name} is not valid JSON{syntax_problem(error)}"
             raise Invalid(detail, [Fault(("body", self.name, item), error.msg)]) from None
 
+    def matrix(self, width: int) -> np.ndarray | None:
+        """The items, if each is an array of `width` numbers or nulls. Parsed as one flat list, they cost a third."""
+        matrix, skeleton = np.empty((len(self), width)), b"[%b]," % (b"," * (width - 1))
+        for (start, stop), (first, last) in taking_turns(zip(pairwise(self.cuts), pairwise(self.firsts), strict=True)):
+            text = self.data[start + 1 : stop]
+            if text.translate(None, _NUMBER_BYTES) + b"," != skeleton * (last - first):
+                return None
+            try:
+                numbers = orjson.loads(b"[%b]" % text.translate(_WITHOUT_BRACKETS))
+                matrix[first:last] = np.fromiter(numbers, np.float64, len(numbers)).reshape(last - first, width)
+            except ValueError:
+                return None
+        return matrix
+
     def _add_piece(self, cut: int, items: int) -> None:
         if cut < 0:
             raise _too_deep() if cut == _TOO_DEEP else self._unclosed()
@@ -168,14 +184,19 @@ def loads(text: bytes, long_integers: bool = True) -> Any:
 
 
 def pieces(values: Sequence[Any], long_integers: bool = True) -> Iterator[Sequence[Any]]:
-    """The values in order, a few at a time. Between pieces other threads get their turn."""
-    lazy = values if isinstance(values, JsonArray) else None
-    for number in range(-(-len(values) // PIECE_ITEMS) if lazy is None else len(lazy.firsts) - 1):
+    """The values in order, a few at a time."""
+    if isinstance(values, JsonArray):
+        return (values.piece(number, long_integers) for number in taking_turns(range(len(values.firsts) - 1)))
+    return (values[some] for some in taking_turns(work.slices(len(values), PIECE_ITEMS)))
+
+
+def taking_turns(steps: Iterable[Any]) -> Iterator[Any]:
+    """Between steps, other threads get the GIL."""
+    for number, step in enumerate(steps):
         if number:
             work.checkpoint()
             time.sleep(0)
-        start = number * PIECE_ITEMS
-        yield values[start : start + PIECE_ITEMS] if lazy is None else lazy.piece(number, long_integers)
+        yield step
 
 
 def split_body(data: bytes) -> tuple[bytes, dict[str, Sequence[Any]]]:

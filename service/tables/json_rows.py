@@ -11,7 +11,7 @@ import orjson
 
 from service import work
 from service.errors import Fault, Invalid, listing, shorten
-from service.tables.json_body import pieces
+from service.tables.json_body import JsonArray, pieces
 from service.tables.json_cells import NUMBER_TYPES, ColumnBuilder
 from service.tables.raw import Column, Origin, Raw, Wanted, check_width, item_names, list_name, no_rows
 from service.tables.source import JsonRows
@@ -23,12 +23,20 @@ def read_json(source: JsonRows, wanted: Wanted, origin: Origin | None = None) ->
     shape = _Shape(source, wanted, origin or Origin("json"))
     in_matrix = [name for name in shape.names if wanted.reads(name) and wanted.may_be_float(name)]
     work.reserve(len(source.rows) * (8 * len(in_matrix) + 32 * (len(shape.names) - len(in_matrix))))
-    raw = _read(shape, in_matrix)
+    raw = _read_matrix(shape, in_matrix) or _read(shape, in_matrix)
     while not isinstance(raw, Raw):
         raw = _read(shape, raw)
     if source.labels is None and source.row_ids is None:
         return raw
     return replace(raw, labels=_beside(source.labels, "labels", raw), ids=_beside(source.row_ids, "row_ids", raw))
+
+
+def _read_matrix(shape: "_Shape", in_matrix: list[str]) -> Raw | None:
+    rows = shape.source.rows
+    if isinstance(rows, JsonArray) and in_matrix == shape.names == shape.positions:
+        matrix = rows.matrix(len(in_matrix))
+        return None if matrix is None else Raw(shape.names, shape.origin, matrix, in_matrix, {})
+    return None
 
 
 def _read(shape: "_Shape", in_matrix: list[str]) -> Raw | list[str]:

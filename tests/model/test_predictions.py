@@ -121,7 +121,18 @@ def test_warnings_name_filled_values_unseen_categories_and_far_numbers(fit):
 
 
 @pytest.mark.parametrize(
-    "row", [[True, "a"], ["1", "a"], [None, "a"], [1, "new"], [1], [float("nan"), "a"], {"size": 1}, [1, ["a"]]]
+    "row",
+    [
+        [True, "a"],
+        ["1", "a"],
+        [None, None],
+        [1e101, "a"],
+        [1, "new"],
+        [1],
+        [float("nan"), "a"],
+        {"size": 1},
+        [1, ["a"]],
+    ],
 )
 def test_the_short_cut_leaves_every_unusual_row_to_the_typing_rules(fit, row):
     assert fit([[1, "a"], [2, "b"]], ["x", "y"], names=["size", "kind"]).model.encoder.of_plain([row]) is None
@@ -130,8 +141,12 @@ def test_the_short_cut_leaves_every_unusual_row_to_the_typing_rules(fit, row):
 def test_the_short_cut_gives_the_points_that_the_typing_rules_give(fit):
     names = ["kind", "size", "day"]
     model = fit([["1", 1, "2024-01-01"], ["b", 2.5, "2024-06-01"]], ["x", "y"], names=names)
-    rows = [[1, 2, "2024-02-01T10:00:00Z"], {"day": "2024-03-01", "size": 1.5, "kind": "b", "other": 0}]
-    np.testing.assert_array_equal(model.model.encoder.of_plain(rows).points, model.queries(rows).points)
+    rows = [
+        [1, 2, "2024-02-01T10:00:00Z"],
+        {"day": "2024-03-01", "size": 1.5, "kind": "b", "other": 0},
+        ["b", None, "2030-01-01"],
+    ]
+    np.testing.assert_equal(model.model.encoder.of_plain(rows), model.queries(rows))
 
 
 def test_where_keeps_to_matching_categories_and_metadata(fit):
