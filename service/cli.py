@@ -16,6 +16,7 @@ from pydantic_settings import CliApp, SettingsConfigDict
 from uvicorn.supervisors import Multiprocess
 
 from service import machine
+from service.api.connection import Connection
 from service.api.logs import LOGGING
 from service.errors import ServiceError
 from service.settings import Settings
@@ -60,6 +61,7 @@ def _configure(settings: Settings) -> uvicorn.Config:
         port=settings.port,
         workers=settings.workers,
         lifespan="on",
+        http=Connection,
         ws="none",
         log_config=LOGGING,
         access_log=False,
