@@ -170,7 +170,9 @@ def written_kind(column: Column) -> Kind:
 
 
 def _canonical(text: pl.Series) -> pl.Series:
-    return text.str.normalize("NFC").replace(BOOLEAN_SPELLINGS)
+    if not text.str.len_bytes().equals(text.str.len_chars()):
+        text = text.str.normalize("NFC")
+    return text.replace(BOOLEAN_SPELLINGS) if text.is_in(list(BOOLEAN_SPELLINGS)).any() else text
 
 
 def _integer_text(text: pl.Series) -> pl.Series:

@@ -76,7 +76,7 @@ def _holds_dates(column: Column) -> bool:
     if column.cells.dtype != pl.String:
         return column.cells.dtype == pl.Datetime
     few = replace(column, cells=numbers.sample(column.cells))
-    if not few.cells.str.contains(r"\d").any():
+    if not few.cells.str.contains(r"\d\d").any():  # a year, or minutes
         return False
     readable = cells.loose_dates(few, True).is_not_null() | cells.loose_dates(few, False).is_not_null()
     return _are_strays(few.cells.filter(~readable), len(readable))

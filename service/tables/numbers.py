@@ -13,6 +13,7 @@ SAMPLE_CELLS = 1000
 
 _GROUP_SPACES = "[ '\u2019\u00a0\u2009\u202f]"
 _IP_ADDRESS = r"^[12]?\d?\d(\.[12]\d\d){3}$"
+_NO_WORD = r"^[^a-df-zA-DF-Z]*\d[^a-df-zA-DF-Z]*$"
 _CELL = pl.col("cell")
 _IN_ANY_CASE = [
     "".join(letters) for marker in MISSING_MARKERS for letters in product(*zip(marker, marker.upper(), strict=True))
@@ -44,7 +45,7 @@ def plain_numbers(text: pl.Series, mark: Mark | None) -> pl.Series:
 def written_numbers(text: pl.Series, mark: Mark | None) -> pl.Series:
     """Also reads thousands separators, typographic and accounting minus signs, and currency and percent signs."""
     numbers = plain_numbers(text, mark)
-    if numbers.null_count() == text.null_count() or not text.filter(numbers.is_null()).str.contains(r"\d").any():
+    if numbers.null_count() == text.null_count() or not text.filter(numbers.is_null()).str.contains(_NO_WORD).any():
         return numbers
     point, group = (",", r"\.") if mark == "," else (r"\.", ",")
     bare = _CELL.str.strip_chars().str.replace("\u2212", "-").str.replace(rf"\s?{UNIT_PATTERN}\s?", "")
