@@ -64,9 +64,9 @@ def wrk(url, bodies, seconds=4, connections=16):
 
 
 @contextmanager
-def service(*flags):
+def service(*flags, key=KEY):
     """knn-service with its default settings and a key."""
-    with tempfile.TemporaryDirectory() as folder, Server(Path(folder), *flags, key=KEY) as server:
+    with tempfile.TemporaryDirectory() as folder, Server(Path(folder), *flags, key=key) as server:
         yield server
 
 

@@ -6,11 +6,13 @@ import io
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import orjson
 import pandas as pd
 import polars as pl
+from playwright.sync_api import sync_playwright
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -20,6 +22,9 @@ from benchmarks.serving import as_json
 from service.model import Choices, Model
 from service.tables import File, Roles, read_new
 from service.web import STATIC
+from tests.servers import require
+from tests.web.conftest import OFFLINE
+from tests.web.pages import settle
 
 
 def table(n_rows, seed=0):
@@ -105,6 +110,21 @@ def writes():
     yield "a prediction after 10,000 such writes, µs; before", 1e6 / after.per_second, 1e6 / before.per_second
 
 
+def small_requests(server, model, future):
+    """The seconds that `/health` and single predictions take until the future is done."""
+    times, body = [], singles(1)[0]
+    while not future.done():
+        times.append(report.timed(load.send, server, "GET", "/health")[0])
+        times.append(report.timed(load.send, server, "POST", f"/models/{model}/predict", body)[0])
+        time.sleep(0.005)
+    future.result()
+    return times
+
+
+def waits(times):
+    return 1000 * np.quantile(times, 0.99), 1000 * max(times)
+
+
 def fairness():
     rows, labels = table(1_330_000)
     uploads = {
@@ -115,18 +135,11 @@ def fairness():
         load.fit(server, "small", *table(5000))
         for form, (content, media_type, query) in uploads.items():
             (server.folder / form).write_bytes(content)
-            times, body = [], singles(1)[0]
-            for _ in range(3):
-                fitting = uploader.submit(curl, server, f"/models/large{query}", server.folder / form, media_type)
-                while not fitting.done():
-                    times.append(report.timed(load.send, server, "GET", "/health")[0])
-                    times.append(report.timed(load.send, server, "POST", "/models/small/predict", body)[0])
-                    time.sleep(0.005)
-                fitting.result()
+            upload = partial(uploader.submit, curl, server, f"/models/large{query}", server.folder / form, media_type)
+            times = [seconds for _ in range(3) for seconds in small_requests(server, "small", upload())]
             yield (
                 f"small requests while {len(content) // 10**6} MB of {form} is fitted, p99 ms; the longest",
-                1000 * np.quantile(times, 0.99),
-                1000 * max(times),
+                *waits(times),
             )
 
 
@@ -199,6 +212,24 @@ def many_models():
     yield "start with 1,000 models, s; with one", figures[1][1], figures[0][1]
 
 
+def tuning():
+    with load.service() as server, ThreadPoolExecutor(1) as caller:
+        load.fit(server, "m", *table(50_000))
+        tuned = caller.submit(load.send, server, "POST", "/models/m/tune", b'{"time_budget_s": 10}')
+        yield "small requests during `tune`, p99 ms; the longest", *waits(small_requests(server, "m", tuned))
+
+
+def page():
+    with load.service(key=None) as server, sync_playwright() as playwright:
+        load.fit(server, "m", *table(1_000_000))
+        tab = playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE).new_page()
+        yield (
+            "the page opens a 1M x 16 model, s",
+            report.timed(lambda: (tab.goto(f"{server.url}/#/models/m"), settle(tab)))[0],
+            None,
+        )
+
+
 def largest():
     with load.service() as server:
         images, classes = (
@@ -222,7 +253,7 @@ def largest():
 
 PARTS = {
     part.__name__: part
-    for part in (upload, by_name, writes, fairness, refusals, filters, workers, many_models, largest)
+    for part in (upload, by_name, writes, fairness, tuning, page, refusals, filters, workers, many_models, largest)
 }
 
 

@@ -4,12 +4,10 @@ Every score is on test rows, 30% of each table, that no method saw while fitting
 """
 
 import argparse
-import time
 import tracemalloc
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,7 +17,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, KFold, train_test_split
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from benchmarks.labeled_sets import CLASSIFICATION, LABEL, REGRESSION, from_csv, page_blocks
+from benchmarks import report
+from benchmarks.labeled_sets import CLASSIFICATION, FRESH, LABEL, REGRESSION
 from service import jit, judge, work
 from service.judge.recipes import grid
 from service.model import Choices, Model, ProjectionChoice
@@ -93,15 +92,11 @@ def peer_scores(split: Split) -> list[float]:
     return [split.peer_score(peer) for peer in peers]
 
 
-def timed(function: Callable):
-    started = time.perf_counter()
-    return function(), time.perf_counter() - started
-
-
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence]) -> None:
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    print(f"\n### {title}")
+    report.header(*header)
     for row in rows:
-        print("| " + " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
+        report.row(*(f"{cell:.1f}" if isinstance(cell, float) else cell for cell in row))
 
 
 def compare_scores(title: str, splits: list[Split]) -> None:
@@ -119,8 +114,8 @@ def compare_scores(title: str, splits: list[Split]) -> None:
 def compare_grid_times(splits: list[Split], max_k: int) -> None:
     rows = []
     for split in splits:
-        _, ours = timed(lambda split=split: grid(split.fit(), max_k))
-        _, theirs = timed(lambda split=split: grid_search(split, range(1, max_k + 1)).fit(*_parts(split.train)))
+        ours, _ = report.timed(lambda split=split: grid(split.fit(), max_k))
+        theirs, _ = report.timed(lambda split=split: grid_search(split, range(1, max_k + 1)).fit(*_parts(split.train)))
         rows.append([split.name, 1000 * ours, 1000 * theirs, theirs / ours])
     show(f"4 scalers, 2 p, 2 weights and {max_k} k", ("set", "ours, ms", "GridSearchCV, ms", "ratio"), rows)
 
@@ -129,7 +124,7 @@ def _with_nca(split: Split) -> tuple[Model, float, float]:
     """The model, the seconds that fitting took and, from a second fit, the most megabytes that it held."""
     plain = split.fit()
     choices = Choices(projection=ProjectionChoice(method="nca", dimensions=len(plain.schema.numeric)))
-    model, seconds = timed(lambda: plain.refit(choices))
+    seconds, model = report.timed(lambda: plain.refit(choices))
     tracemalloc.start()
     plain.refit(choices)
     peak = tracemalloc.get_traced_memory()[1]
@@ -142,7 +137,7 @@ def compare_nca(name: str, frame: pd.DataFrame, rows: int) -> None:
     some = Split(name, frame[:rows], frame[rows:])
     analysis = neighbors.NeighborhoodComponentsAnalysis(random_state=0)
     peer = make_pipeline(preprocessing.StandardScaler(), analysis, neighbors.KNeighborsClassifier(3))
-    _, seconds = timed(lambda: peer.fit(*_parts(some.train)))
+    seconds, _ = report.timed(lambda: peer.fit(*_parts(some.train)))
     model, *costs = _with_nca(some)
     results = [
         ["no projection", rows, 100 * some.score(some.fit()), "", ""],
@@ -182,19 +177,17 @@ def show_coverage(frames: dict[str, pd.DataFrame]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a few small sets")
-    parser.add_argument("--nca-table", type=Path, help="a numeric CSV with its classes first, such as UCI's letter")
-    arguments = parser.parse_args()
-    quick, path = arguments.quick, arguments.nca_table
+    quick = parser.parse_args().quick
     warnings.simplefilter("ignore", UserWarning)
     jit.warm_up()
     frames = {name: load() for name, load in (CLASSIFICATION | REGRESSION).items() if name in QUICK or not quick}
     splits = {name: split_of(name, frame) for name, frame in frames.items()}
     compare_scores("Accuracy, %", [split for split in splits.values() if split.classify])
+    if not quick:
+        compare_scores("Accuracy on fresh sets, %", [split_of(name, load()) for name, load in FRESH.items()])
     compare_scores("R², %", [split for split in splits.values() if not split.classify])
     compare_grid_times([splits["orange juice"], *([] if quick else [splits["segment"]])], 10 if quick else 30)
-    compare_nca(
-        path.name if path else "page-blocks", from_csv(path) if path else page_blocks(), 1000 if quick else 4000
-    )
+    compare_nca("letter", FRESH["LetterRecognition"](), 1000 if quick else 4000)
     show_coverage({name: frame for name, frame in frames.items() if len(frame) > 1000})
 
 

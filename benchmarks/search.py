@@ -138,11 +138,34 @@ def summarize(cells):
             )
 
 
+def draw(cells, path):
+    from matplotlib import pyplot, rc_context
+
+    headline = [cell for cell in cells if (cell["p"], cell["k"]) == ("2", 10)]
+    with rc_context({"svg.fonttype": "none", "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}):
+        figure, axes = pyplot.subplots(figsize=(7.5, 4.2), layout="constrained")
+        for shift, mode, name, color in ((-0.2, "one", "one query", "#0072b2"), (0.2, "batch", "batch", "#e69f00")):
+            ratios = [cell["ratio"] for cell in headline if cell["mode"] == mode]
+            bars = axes.barh(
+                np.arange(len(ratios)) + shift, np.array(ratios) - 1, 0.38, left=1, label=name, color=color
+            )
+            axes.bar_label(bars, [f"{report.figure(ratio)}x" for ratio in ratios], padding=3)
+        axes.set_yticks(
+            range(len(ratios)), ["{}, {:,} x {}".format(cell["workload"], *cell["shape"]) for cell in headline[::2]]
+        )
+        axes.set(xscale="log", xlim=(1, 100), xlabel="times as fast as the fastest other library (p=2, k=10)")
+        axes.set_xticks([1, 2, 5, 10, 20, 50], ["1", "2", "5", "10", "20", "50"])
+        axes.invert_yaxis()
+        axes.legend(frameon=False)
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join(workloads.WORKLOADS))
     parser.add_argument("--quick", action="store_true", help="only p=2 and k=10")
     parser.add_argument("--json", type=Path, help="also save every cell here")
+    parser.add_argument("--chart", type=Path, help="draw the headline ratios into this SVG file")
     arguments = parser.parse_args()
     metrics, ks = (["2"], [10]) if arguments.quick else (list(METRICS), [10, 1, 100])
     warm_up()
@@ -165,6 +188,8 @@ def main():
             ),
         )
     summarize(cells)
+    if arguments.chart:
+        draw(cells, arguments.chart)
     if arguments.json:
         arguments.json.write_text(json.dumps(cells))
 
