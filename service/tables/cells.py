@@ -1,5 +1,6 @@
 """Reading one column as numbers, dates, categories or metadata, once its type is settled."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import polars as pl
@@ -65,7 +66,8 @@ def _check_unambiguous(column: Column) -> None:
         advice = "Write all of the file's numbers with one decimal mark"
         column.refuse(column.cells.str.contains("[.,]"), either, advice)
     if column.origin.decimal is None and decimal_mark(column) is None:
-        column.refuse(column.cells.str.contains(",", literal=True), either, "Set decimal to ',' or '.'")
+        doubtful = "[.,]" if column.origin.dots_may_group else ","
+        column.refuse(column.cells.str.contains(doubtful), either, "Set decimal to ',' or '.'")
 
 
 def check_magnitude(column: Column, values: pl.Series) -> None:
@@ -111,7 +113,15 @@ def as_text(cells: pl.Series) -> pl.Series:
         return cells
     if cells.dtype in (pl.Int64, pl.Boolean):
         return cells.cast(pl.String)
-    values, show = (dates.moment_seconds(cells), shown_datetime) if cells.dtype == pl.Datetime else (cells, scalar_text)
+    if cells.dtype == pl.Datetime:
+        return _shown(dates.moment_seconds(cells), shown_datetime)
+    # polars writes fractions as Python does, until either turns to exponents.
+    whole, is_fraction = as_integers(cells), (cells != cells.floor()) & (cells.abs() >= 1e-4)
+    text = cells.cast(pl.String).zip_with(is_fraction.fill_null(False), whole.cast(pl.String))
+    return text.fill_null(_shown(cells.set(text.is_not_null(), None), scalar_text))
+
+
+def _shown(values: pl.Series, show: Callable[[float], str]) -> pl.Series:
     distinct = values.drop_nulls().unique()
     texts = pl.Series([show(value) for value in distinct], dtype=pl.String)
     return values.replace_strict(distinct, texts, default=None, return_dtype=pl.String)

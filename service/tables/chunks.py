@@ -38,6 +38,17 @@ class Chunk:
     def line_of(self, row: int) -> int:
         return self.first_line + row if self.lines is None else int(self.lines[row])
 
+    def check_quotes(self) -> None:
+        """A quoted cell must end at its closing quote. Both parsers would take what follows, and drop quotes."""
+        end = rf"\n\x{ord(self.layout.separator):02x}"
+        quoted = r' *"(?:[^"]|"")*"'
+        cell = rf'(?:{quoted}[ \t\r]*| *(?:[^" {end}][^{end}]*)?)[{end}]'
+        text = pl.Series([b"".join([self.data, b"\n"])]).cast(pl.String)
+        if not text.str.contains(rf"\A(?:{cell})*\z")[0]:
+            rest = text.str.replace(rf"\A(?:{cell})*", "")
+            line = self.first_line + text[0].count("\n") - rest[0].count("\n")
+            raise _wrong_quote(line, is_closed=rest.str.contains(rf'\A{quoted}[^"]')[0])
+
     def text_frame(self) -> pl.DataFrame:
         frame = self.frame(frozenset())
         if frame is None:
@@ -72,16 +83,14 @@ class Chunk:
         self.data, self.lines = memoryview(written.getvalue().encode()), np.array(lines, np.int64)
 
     def _records(self) -> Iterator[Record]:
-        """A quote that is never closed would swallow the rest, and with it the empty line that is added here."""
-        last = None
+        line = self.first_line
         try:
-            for last in records(str(self.data, "utf-8") + "\n\n", self.layout.separator, self.first_line):
-                if last.next_line <= self.first_line + self.line_count:
-                    yield last
+            for record in records(str(self.data, "utf-8"), self.layout.separator, line):
+                line = record.next_line
+                yield record
         except csv.Error:
-            raise _unclosed_quote(last.next_line if last else self.first_line) from None
-        if last and last.line < self.first_line + self.line_count:
-            raise _unclosed_quote(last.line)
+            detail = f"Line {line} of the file starts a cell of over {csv.field_size_limit():,} characters; shorten it."
+            raise Invalid(detail, [Fault(("body", "file", line), "cell too long")]) from None
 
     def _full_width(self, record: Record) -> list[str]:
         cells, names, width = record.cells, self.layout.names, self.layout.width
@@ -114,9 +123,11 @@ def _has_blank_row(frame: pl.DataFrame) -> bool:
     return True
 
 
-def _unclosed_quote(line: int) -> Invalid:
-    detail = f"Line {line} of the file opens a quote that is never closed; close it, or double a quote inside a cell."
-    return Invalid(detail, [Fault(("body", "file", line), "unclosed quote")])
+def _wrong_quote(line: int, is_closed: bool) -> Invalid:
+    problem = "is followed by more text once it is closed" if is_closed else "is never closed"
+    advice = 'enclose the whole cell in quotes and double each quote inside it, as in "5"" nail"'
+    detail = f"Line {line} of the file opens a quote that {problem}; {advice}."
+    return Invalid(detail, [Fault(("body", "file", line), "misplaced quote" if is_closed else "unclosed quote")])
 
 
 def cut(data: bytes, layout: Layout, size: int) -> Iterator[Chunk]:

@@ -1,5 +1,7 @@
 """Dates and times in their usual spellings, as seconds since 1970."""
 
+from functools import cache
+
 import polars as pl
 
 from service.tables.numbers import of_cells
@@ -39,7 +41,7 @@ def iso_seconds(text: pl.Series) -> pl.Series:
         if seconds.null_count() > text.null_count():
             seconds = seconds.fill_null(moment_seconds(text.str.to_datetime(spelling, time_unit="us", strict=False)))
     rare = (seconds.is_null() & text.is_not_null()).arg_true()
-    return seconds.scatter(rare, pl.Series(map(datetime_seconds, text[rare]), dtype=pl.Float64))
+    return seconds.scatter(rare, pl.Series(map(cache(datetime_seconds), text[rare]), dtype=pl.Float64))
 
 
 def moment_seconds(moments: pl.Series) -> pl.Series:

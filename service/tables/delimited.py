@@ -61,9 +61,13 @@ class _Reading:
         counts = work.in_parallel(lambda chunk: chunk.line_count, self.chunks)
         for chunk, first_line in zip(self.chunks, accumulate(counts, initial=self.layout.first_line), strict=False):
             chunk.first_line = first_line
+        if self.data.find(b'"', self.layout.start) >= 0:
+            work.in_parallel(Chunk.check_quotes, self.chunks)
         sample = next(cut(self.data, self.layout, SAMPLE_BYTES)).text_frame()
         self.proven = numbers.proven_marks(sample.to_series(place) for place in self.read)
         self._drop(set(self.floats) if self.has_both_marks else self._parse_text(sample)[1])
+        if self.dots_may_group and self.mark is None:
+            self._drop({place for place in self.floats if sample.to_series(place).str.contains(r"\.").any()})
 
     @property
     def mark(self) -> Mark | None:
@@ -75,6 +79,11 @@ class _Reading:
     @property
     def has_both_marks(self) -> bool:
         return len(self.proven) == 2 and not self.given
+
+    @property
+    def dots_may_group(self) -> bool:
+        """Semicolons come from the regions that write a thousand as 1.000. A fitted model knows its own mark."""
+        return self.layout.separator == ";" and self.wanted.features is None
 
     def attempt(self) -> Raw | None:
         """The table, or None if something was learned that calls for another reading."""
@@ -150,7 +159,12 @@ class _Reading:
             return chunks[place].line_of(row - starts[place])
 
         origin = Origin(
-            "text", line_of, decimal=self.mark, decimal_is_given=bool(self.given), has_both_marks=self.has_both_marks
+            "text",
+            line_of,
+            decimal=self.mark,
+            decimal_is_given=bool(self.given),
+            dots_may_group=self.dots_may_group,
+            has_both_marks=self.has_both_marks,
         )
         columns = {names[place]: Column(names[place], cells, origin) for place, cells in texts.items()}
         blank = sum(chunk.blank_rows for chunk in chunks)

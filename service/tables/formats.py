@@ -59,15 +59,13 @@ def read_raw(source: Source, wanted: Wanted) -> Raw:
 
 
 def unpacked(file: File) -> File:
-    if not file.data.startswith(b"\x1f\x8b"):
-        return file
-    filename = file.filename and file.filename.lower().removesuffix(".gz")
-    return replace(file, data=gunzip(file.data, file.max_bytes), filename=filename)
+    return replace(file, data=gunzip(file.data, file.max_bytes)) if file.data.startswith(b"\x1f\x8b") else file
 
 
 def reader_for(file: File) -> Reader:
     """By the type if that is specific, then by the extension, and otherwise delimited text."""
-    media_type, extension = _essence(file.media_type), PurePosixPath((file.filename or "").lower()).suffix
+    media_type = _essence(file.media_type)
+    extension = PurePosixPath((file.filename or "").lower().removesuffix(".gz")).suffix
     if reader := _BY_TYPE.get(media_type) or _BY_EXTENSION.get(extension):
         return reader
     if media_type == "application/json":

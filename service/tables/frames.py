@@ -12,7 +12,7 @@ from service import work
 from service.errors import Invalid, ServiceError, shorten
 from service.matrices import PIECE_CELLS
 from service.tables import sizes
-from service.tables.raw import Column, Origin, Raw, Wanted, check_names, item_names, no_rows
+from service.tables.raw import Column, Origin, Raw, UnusableColumn, Wanted, check_names, item_names, list_name, no_rows
 from service.tables.source import File
 
 _ORIGIN = Origin("typed")
@@ -59,8 +59,9 @@ def read_frame(frame: pl.DataFrame, wanted: Wanted, limit: int) -> Raw:
         parts = _flattened(name, cells.rename(""), wanted) if wanted.reads(name) else {}
         names += parts or [name]
         for part_name, part in parts.items():
-            is_float = part.dtype.is_numeric() and wanted.may_be_float(part_name)
-            (floats if is_float else others)[part_name] = part
+            if wanted.reads(part_name):
+                is_float = part.dtype.is_numeric() and wanted.may_be_float(part_name)
+                (floats if is_float else others)[part_name] = part
     check_names([name for name in names if wanted.reads(name)])
     # Dictionary encoding stores a long text once for any number of rows.
     sizes.admit(sum(_text_bytes(cells) for cells in others.values()), limit)
@@ -102,17 +103,16 @@ def simplified(name: str, cells: pl.Series) -> pl.Series:
         return cells
     if dtype in (pl.Categorical, pl.Enum, pl.Null):
         return cells.cast(pl.String)
-    detail = (
-        f"Column '{shorten(name)}' holds {dtype.base_type()} values, which cannot be used here; list it under ignore."
-    )
-    raise Invalid(detail)
+    problem = f"holds {dtype.base_type()} values, which cannot be used here"
+    advice = f"list '{shorten(list_name(name))}' under metadata or ignore"
+    raise UnusableColumn(name, f"Column '{shorten(name)}' {problem}; {advice}.")
 
 
 def _flattened(name: str, cells: pl.Series, wanted: Wanted) -> dict[str, pl.Series]:
     """The column, or one for each item of its lists."""
     if cells.dtype == pl.Duration:
         return {name: cells.dt.total_microseconds() / 1e6}
-    if cells.dtype.is_nested() and name in wanted.nested:
+    if (cells.dtype.is_nested() or cells.dtype == pl.Binary) and name in wanted.nested:
         texts = [None if value is None else orjson.dumps(value, default=str).decode() for value in cells.to_list()]
         return {name: pl.Series(texts, dtype=pl.String)}
     if cells.dtype not in (pl.List, pl.Array) or name in wanted.unmeasured:
@@ -122,7 +122,8 @@ def _flattened(name: str, cells: pl.Series, wanted: Wanted) -> dict[str, pl.Seri
     if (wrong := (lengths != length).arg_true()).len():
         advice = "" if wanted.features else ", or list it under metadata or ignore"
         problem = f"has a list of {lengths[wrong[0]]} in '{shorten(name)}'; give every row a list of {length}{advice}"
-        raise Invalid(f"{_ORIGIN.place(wrong[0])} {problem}.", [_ORIGIN.fault(wrong[0], name, "wrong length")])
+        faults = [_ORIGIN.fault(wrong[0], name, "wrong length")]
+        raise UnusableColumn(name, f"{_ORIGIN.place(wrong[0])} {problem}.", faults)
     items = item_names(name, length)
     if not items:
         return {name: pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))}

@@ -2,6 +2,7 @@
 
 import json
 import time
+from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -82,8 +83,31 @@ def _next_cut(text: Any, start: int) -> tuple[int, int]:
     return _UNCLOSED, 0
 
 
-class JsonArray(Sequence[Any]):
-    """The array that opens at `data[start]`. It is parsed as it is read, and none of it is kept."""
+class Unparsed(Sequence[Any]):
+    """Items that are parsed as they are read, a piece at a time. None of them is kept."""
+
+    firsts: list[int]  # each piece's first item, and then the count
+
+    @abstractmethod
+    def piece(self, number: int, long_integers: bool = True) -> list[Any]: ...
+
+    def __len__(self) -> int:
+        return self.firsts[-1]
+
+    def __iter__(self) -> Iterator[Any]:
+        for piece in pieces(self):
+            yield from piece
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return list(self)[index]
+        number = bisect_right(self.firsts, chosen) - 1
+        return self.piece(number)[chosen - self.firsts[number]]
+
+
+class JsonArray(Unparsed):
+    """The array that opens at `data[start]`."""
 
     def __init__(self, data: bytes, start: int, name: str) -> None:
         self.data, self.name = data, name
@@ -100,25 +124,12 @@ class JsonArray(Sequence[Any]):
     def end(self) -> int:
         return self.cuts[-1] + 1
 
-    def __len__(self) -> int:
-        return self.firsts[-1]
-
-    def __iter__(self) -> Iterator[Any]:
-        for piece in pieces(self):
-            yield from piece
-
-    def __getitem__(self, index: Any) -> Any:
-        chosen = range(len(self))[index]
-        if isinstance(chosen, range):
-            return list(self)[index]
-        number = bisect_right(self.firsts, chosen) - 1
-        return self.piece(number)[chosen - self.firsts[number]]
-
     def piece(self, number: int, long_integers: bool = True) -> list[Any]:
         text = b"[%b]" % self.data[self.cuts[number] + 1 : self.cuts[number + 1]]
         try:
             # An empty piece is what follows a trailing comma.
-            return loads(text, long_integers) or orjson.loads(b"[,]")
+            items = orjson.loads(text) or orjson.loads(b"[,]")
+            return with_long_integers(items, text) if long_integers else items
         except orjson.JSONDecodeError as error:
             item = self.firsts[number] + _items_in(error.doc[1 : error.pos].encode(errors="replace"))
             detail = f"Item {item} of {self.name} is not valid JSON{syntax_problem(error)}"
@@ -175,17 +186,14 @@ def syntax_problem(error: orjson.JSONDecodeError) -> str:
     return f" ({error.msg}); correct it."
 
 
-def loads(text: bytes, long_integers: bool = True) -> Any:
+def with_long_integers(items: list[Any], text: bytes) -> list[Any]:
     """orjson rounds integers past 64 bits to floats, so the rare text that may hold one is read again exactly."""
-    value = orjson.loads(text)
-    if long_integers and b" " + b"0" * 19 in text.translate(_DIGIT_SHAPES):
-        return json.loads(text)
-    return value
+    return list(json.loads(text)) if b" " + b"0" * 19 in text.translate(_DIGIT_SHAPES) else items
 
 
 def pieces(values: Sequence[Any], long_integers: bool = True) -> Iterator[Sequence[Any]]:
     """The values in order, a few at a time."""
-    if isinstance(values, JsonArray):
+    if isinstance(values, Unparsed):
         return (values.piece(number, long_integers) for number in taking_turns(range(len(values.firsts) - 1)))
     return (values[some] for some in taking_turns(work.slices(len(values), PIECE_ITEMS)))
 

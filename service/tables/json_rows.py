@@ -1,37 +1,33 @@
-"""The reader of JSON rows, which are arrays, objects or a mixture."""
+"""The reader of JSON rows."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import orjson
 
 from service import work
-from service.errors import Fault, Invalid, listing, shorten
+from service.errors import Fault, Invalid
 from service.tables.json_body import JsonArray, pieces
 from service.tables.json_cells import NUMBER_TYPES, ColumnBuilder
-from service.tables.raw import Column, Origin, Raw, Wanted, check_width, item_names, list_name, no_rows
+from service.tables.json_shape import Shape, getter
+from service.tables.raw import Column, Origin, Raw, Wanted, no_rows
 from service.tables.source import JsonRows
 
 
 def read_json(source: JsonRows, wanted: Wanted, origin: Origin | None = None) -> Raw:
     if not len(source.rows):
         raise no_rows()
-    shape = _Shape(source, wanted, origin or Origin("json"))
+    shape = Shape(source, wanted, origin or Origin("json"))
     in_matrix = [name for name in shape.names if wanted.reads(name) and wanted.may_be_float(name)]
     work.reserve(len(source.rows) * (8 * len(in_matrix) + 32 * (len(shape.names) - len(in_matrix))))
+    labels, ids = _beside(source.labels, "labels", shape), _beside(source.row_ids, "row_ids", shape)
     raw = _read_matrix(shape, in_matrix) or _read(shape, in_matrix)
-    while not isinstance(raw, Raw):
-        raw = _read(shape, raw)
-    if source.labels is None and source.row_ids is None:
-        return raw
-    return replace(raw, labels=_beside(source.labels, "labels", raw), ids=_beside(source.row_ids, "row_ids", raw))
+    return replace(raw, labels=labels, ids=ids) if labels or ids else raw
 
 
-def _read_matrix(shape: "_Shape", in_matrix: list[str]) -> Raw | None:
+def _read_matrix(shape: Shape, in_matrix: list[str]) -> Raw | None:
     rows = shape.source.rows
     if isinstance(rows, JsonArray) and in_matrix == shape.names == shape.positions:
         matrix = rows.matrix(len(in_matrix))
@@ -39,30 +35,34 @@ def _read_matrix(shape: "_Shape", in_matrix: list[str]) -> Raw | None:
     return None
 
 
-def _read(shape: "_Shape", in_matrix: list[str]) -> Raw | list[str]:
-    """The table or, if some of `in_matrix` hold more than numbers, the rest of them to try again with."""
-    places = {name: place for place, name in enumerate(shape.names)}
-    others = places.keys() - in_matrix
-    builders = {
-        name: ColumnBuilder(name, shape.origin) for name in shape.names if name in others and shape.wanted.reads(name)
-    }
-    matrix = np.empty((len(shape.source.rows), len(in_matrix)))
-    chosen, failed = [places[name] for name in in_matrix], set[int]()
+def _read(shape: Shape, in_matrix: list[str]) -> Raw:
+    """In one pass: a column leaves the matrix at the first piece in which it holds more than numbers."""
+    length, vet, places = len(shape.source.rows), shape.wanted.vet, {name: at for at, name in enumerate(shape.names)}
+    others = [name for name in shape.names if shape.wanted.reads(name) and not shape.wanted.may_be_float(name)]
+    builders = {name: ColumnBuilder(name, shape.origin, length, vet) for name in others}
+    matrix, slots = np.empty((length, len(in_matrix))), {name: slot for slot, name in enumerate(in_matrix)}
+    chosen, filled = [places[name] for name in slots], list(slots.values())
     for start, rows in shape.aligned(long_integers=bool(builders)):
-        numbers = _floats(list(chain.from_iterable(map(_getter(chosen), rows) if others else rows)))
-        if numbers is None:
-            failed.update(place for place in chosen if _floats([row[place] for row in rows]) is None)
-            chosen = [place for place in chosen if place not in failed]
-            others = others | {shape.names[place] for place in failed}
+        while (numbers := _floats(_flat(rows, chosen))) is None:
+            for name in [name for name in slots if _floats([row[places[name]] for row in rows]) is None]:
+                work.reserve(32 * length)
+                builders[name] = ColumnBuilder(name, shape.origin, length, vet)
+                builders[name].start_with(matrix[:start, slots.pop(name)])
             if start == 0:
-                break
-        elif not failed:
-            matrix[start : start + len(rows)] = numbers.reshape(len(rows), len(chosen))
-            for name, builder in builders.items():
-                builder.add(shape.cells(name, [row[places[name]] for row in rows]))
-    if failed:
-        return [shape.names[place] for place in chosen]
-    return Raw(shape.names, shape.origin, matrix, in_matrix, {name: each.finish() for name, each in builders.items()})
+                matrix, slots = np.empty((length, len(slots))), {name: slot for slot, name in enumerate(slots)}
+            chosen, filled = [places[name] for name in slots], list(slots.values())
+        columns = filled if len(filled) < matrix.shape[1] else slice(None)
+        matrix[start : start + len(rows), columns] = numbers.reshape(len(rows), len(chosen))
+        for name, builder in builders.items():
+            builder.add(shape.cells(name, [row[places[name]] for row in rows]))
+    if len(filled) < matrix.shape[1]:
+        work.reserve(8 * length * len(filled))
+        matrix = matrix.take(np.array(filled, np.intp), axis=1)
+    return Raw(shape.names, shape.origin, matrix, list(slots), {name: each.finish() for name, each in builders.items()})
+
+
+def _flat(rows: Sequence[Sequence[Any]], places: list[int]) -> list[Any]:
+    return list(chain.from_iterable(rows if len(places) == len(rows[0]) else map(getter(places), rows)))
 
 
 def _floats(values: list[Any]) -> np.ndarray | None:
@@ -77,143 +77,13 @@ def _floats(values: list[Any]) -> np.ndarray | None:
     return None if gaps and gaps != values.count(None) else numbers
 
 
-def _getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
-    return itemgetter(*keys) if len(keys) > 1 else lambda row: [row[key] for key in keys]
-
-
-def _beside(values: Sequence[Any] | None, name: str, raw: Raw) -> Column | None:
+def _beside(values: Sequence[Any] | None, name: str, shape: Shape) -> Column | None:
     if values is None:
         return None
-    if len(values) != len(raw):
-        detail = f"There are {len(raw)} rows and {len(values)} {name}; send one for each row."
-        raise Invalid(detail, [Fault(("body", name), f"expected {len(raw)} values, got {len(values)}")])
-    builder = ColumnBuilder(name, Origin("json", field=name))
+    if len(values) != (length := len(shape.source.rows)):
+        detail = f"There are {length} rows and {len(values)} {name}; send one for each row."
+        raise Invalid(detail, [Fault(("body", name), f"expected {length} values, got {len(values)}")])
+    builder = ColumnBuilder(name, Origin("json", field=name), length, shape.wanted.vet)
     for piece in pieces(values):
         builder.add(piece)
     return builder.finish()
-
-
-@dataclass
-class _Shape:
-    """The columns of some JSON rows, and how to bring each row into their order."""
-
-    source: JsonRows
-    wanted: Wanted
-    origin: Origin
-    lists: dict[str, list[str]] = field(default_factory=dict)  # the columns that each list becomes
-
-    def __post_init__(self) -> None:
-        head = next(pieces(self.source.rows, long_integers=False))
-        self._check_row(0, head[0])
-        self.positions = self._positions(head[0])
-        self.closed = self.wanted.features is None and not self.source.feature_names
-        if self.wanted.features is None:
-            self.lists = {name: item_names(name, size) for name, size in self._list_lengths(head).items()}
-        else:
-            self.lists = {name: item_names(name, size) for name, size in self.wanted.lists.items()}
-        self.names = self._names(head)
-        self.origin = replace(self.origin, key_of=self._key_of)
-
-    def aligned(self, long_integers: bool) -> Iterator[tuple[int, Sequence[Sequence[Any]]]]:
-        """Pieces of rows, each row with a value per name."""
-        start = 0
-        for piece in pieces(self.source.rows, long_integers):
-            yield start, self._at_once(piece) or [self._align(row, values) for row, values in enumerate(piece, start)]
-            start += len(piece)
-
-    def cells(self, name: str, values: list[Any]) -> list[Any]:
-        """Lists and objects in metadata are kept as JSON text."""
-        if name not in self.wanted.nested:
-            return values
-        return [_dumped(value) if isinstance(value, list | dict) else value for value in values]
-
-    def _positions(self, first: Any) -> list[str]:
-        if isinstance(first, dict) and not self.source.feature_names and self.wanted.features is None:
-            check_width(len(first))
-            return list(first)
-        return self.wanted.positions(self.source.feature_names, len(first))
-
-    def _list_lengths(self, head: Sequence[Any]) -> dict[str, int]:
-        """A column holds lists if its first value is one."""
-        lengths: dict[str, int] = {}
-        undecided = set(self.positions) - self.wanted.unmeasured
-        for row in head:
-            if undecided and isinstance(row, list | dict):
-                named = row if isinstance(row, dict) else dict(zip(self.positions, row, strict=False))
-                decided = {name for name in undecided if named.get(name) is not None}
-                lengths |= {name: len(named[name]) for name in decided if isinstance(named[name], list)}
-                undecided -= decided
-        check_width(sum(lengths.values()))
-        return lengths
-
-    def _names(self, head: Sequence[Any]) -> list[str]:
-        names = [item for name in self.positions for item in self.lists.get(name, (name,))]
-        if extra := [name for name in self.wanted.required + self.wanted.optional if name not in self.positions]:
-            sent = set(names).union(*(row for row in head if isinstance(row, dict)))
-            always = self.wanted.nested if self.wanted.features else ()
-            names = list(dict.fromkeys(names + [name for name in extra if name in sent or name in always]))
-        check_width(len(names))
-        return names
-
-    def _at_once(self, piece: Sequence[Any]) -> Sequence[Sequence[Any]] | None:
-        """The piece, if it needs no work row by row."""
-        types = set(map(type, piece))
-        if types == {list}:
-            return piece if self.names == self.positions and set(map(len, piece)) == {len(self.names)} else None
-        if types != {dict} or self.lists or (self.closed and set(map(len, piece)) != {len(self.names)}):
-            return None
-        try:
-            return list(map(_getter(self.names), piece))
-        except KeyError:
-            return None
-
-    def _align(self, row: int, values: Any) -> Sequence[Any]:
-        self._check_row(row, values)
-        if isinstance(values, list) and len(values) != len(self.positions):
-            rule = self.wanted.width_rule(self.source.feature_names, self.positions)
-            count = f"{len(values)} value{'' if len(values) == 1 else 's'}"
-            raise self._error(row, f"has {count}; {rule}", f"expected {len(self.positions)} values, got {len(values)}")
-        named = dict(zip(self.positions, values, strict=True) if isinstance(values, list) else values)
-        for name in [name for name in self.lists if name in named]:
-            named.update(self._items(row, name, named.pop(name)))
-        if lacking := [name for name in self.names if name not in named and name not in self.wanted.unmeasured]:
-            raise self._lacks(row, lacking)
-        if self.closed and (extra := named.keys() - self.names - self.wanted.unmeasured):
-            raise self._lacks(0, sorted(extra), f", which {self.origin.place(row).lower()} has")
-        return list(map(named.get, self.names))
-
-    def _items(self, row: int, name: str, value: Any) -> Any:
-        items = self.lists[name]
-        if value is None:
-            return dict.fromkeys(items)
-        if not isinstance(value, list) or len(value) != len(items):
-            found = f"a list of {len(value)}" if isinstance(value, list) else "a single value"
-            problem = f"has {found} in '{shorten(name)}'; send a list of {len(items)} in every row"
-            advice = "" if self.wanted.features else f", or list '{shorten(name)}' under metadata or ignore"
-            raise self._error(row, problem + advice, f"expected a list of {len(items)} values")
-        return zip(items, value, strict=True)
-
-    def _check_row(self, row: int, values: Any) -> None:
-        if not isinstance(values, list | dict):
-            problem = "is a single value; send each row as an array or an object, as in [[1, 2], [3, 4]]"
-            raise self._error(row, problem, "expected an array or an object")
-
-    def _lacks(self, row: int, names: list[str], aside: str = "") -> Invalid:
-        lacking = listing([f"'{name}'" for name in dict.fromkeys(map(list_name, names))])
-        rule = f"{self.wanted.model} takes {listing(self.wanted.features)}" if self.wanted.features else None
-        problem = f"lacks {lacking}{aside}; {rule or 'every row needs the same keys'} (send null for a missing value)"
-        return self._error(row, problem, f"lacks {lacking}")
-
-    def _error(self, row: int, problem: str, message: str) -> Invalid:
-        return Invalid(f"{self.origin.place(row)} {problem}.", [self.origin.fault(row, None, message)])
-
-    def _key_of(self, row: int, name: str) -> str | int:
-        is_array = name in self.positions and isinstance(self.source.rows[row], list)
-        return self.positions.index(name) if is_array else name
-
-
-def _dumped(value: Any) -> Any:
-    try:
-        return orjson.dumps(value).decode()
-    except orjson.JSONEncodeError:
-        return value  # refused, with its place, along with other lists and objects

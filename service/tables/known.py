@@ -1,6 +1,7 @@
 """Rows for a fitted model, which are read by its stored types."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -63,9 +64,22 @@ def _wanted(schema: Schema, purpose: Purpose, model: str, label_column: str | No
         unmeasured=frozenset(others),
         nested=frozenset(metadata),
         features=features,
+        left_out=(*schema.ignored, *schema.metadata),
         model=model,
         decimal=schema.decimal,
+        vet=partial(_vet, schema, model, (label_column, id_column)),
     )
+
+
+def _vet(schema: Schema, model: str, unmixed: tuple[str | None, ...], start: Column) -> None:
+    """A file's dates are left alone, since a later one may show the order of day and month."""
+    feature = next((each for each in schema.numeric if each.name == start.name), None)
+    if start.origin.field != "rows" or start.name in unmixed:
+        labels.check_unmixed(start)
+    elif start.name == schema.weight_column and start.mixed_numbers is not None:
+        labels.row_weights(start)
+    elif feature and (feature.type == "number" or start.origin.syntax == "json"):
+        _measured(cells.present(start), feature, model)
 
 
 def _check_features(raw: Raw, schema: Schema, model: str) -> None:

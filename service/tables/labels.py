@@ -25,7 +25,7 @@ def label_source(raw: Raw, label_column: str | None) -> Column:
 
 def new_labels(column: Column) -> pl.Series:
     """Labels as they were sent, with null where there is none."""
-    _check_unmixed(column)
+    check_unmixed(column)
     if column.origin.syntax == "text":
         return _written_labels(column)
     if column.cells.dtype == pl.Float64:
@@ -35,7 +35,7 @@ def new_labels(column: Column) -> pl.Series:
 
 def known_labels(column: Column, kind: Kind, model: str) -> pl.Series:
     """Labels of a fitted model's kind, except that fractions may arrive for integers."""
-    _check_unmixed(column)
+    check_unmixed(column)
     problem, advice = f"but the labels of {model} are {KIND_WORDS[kind]}", "Send labels of that kind"
     if kind in ("text", "boolean"):
         return _of_kind(column if kind == "text" else cells.present(column), kind, problem, advice)
@@ -70,12 +70,12 @@ def possible_ids(column: Column) -> pl.Series | None:
 
 
 def new_ids(column: Column) -> pl.Series:
-    _check_unmixed(column)
+    check_unmixed(column)
     return _checked_ids(column, _id_values(column))
 
 
 def known_ids(column: Column, kind: Kind, model: str) -> pl.Series:
-    _check_unmixed(column)
+    check_unmixed(column)
     problem = f"but the row ids of {model} are {KIND_WORDS[kind]}"
     return _checked_ids(column, _of_kind(column, kind, problem, "Send ids of that kind"))
 
@@ -139,7 +139,7 @@ def _of_kind(column: Column, kind: Kind, problem: str, advice: str) -> pl.Series
     return values
 
 
-def _check_unmixed(column: Column) -> None:
+def check_unmixed(column: Column) -> None:
     if column.mixed_numbers is None:
         return
     is_number = column.mixed_numbers.is_not_null()

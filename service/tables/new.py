@@ -1,8 +1,10 @@
 """The rows of a new model, whose columns' types are inferred."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from service import work
@@ -11,7 +13,7 @@ from service.matrices import narrowed
 from service.tables import cells, labels, matrix
 from service.tables.formats import read_raw
 from service.tables.inference import Typed, infer, no_value
-from service.tables.raw import Raw, Wanted, is_index_name, list_name, no_such_column, too_wide
+from service.tables.raw import Column, Raw, Wanted, is_index_name, list_name, no_such_column, too_wide
 from service.tables.source import Roles, Source
 from service.tables.table import MAX_FEATURES, Feature, Notice, Schema, Table
 
@@ -101,7 +103,19 @@ def _wanted(roles: Roles, fields: dict[str, str]) -> Wanted:
         unmeasured=verbatim.difference(roles.categorical),
         nested=frozenset(roles.metadata),
         ignored=frozenset(roles.ignore),
+        vet=partial(_vet, roles),
     )
+
+
+def _vet(roles: Roles, start: Column) -> None:
+    """Where values of two kinds are a fault, they stay one whatever follows."""
+    if start.origin.field != "rows" or start.name in (roles.label_column, roles.id_column):
+        labels.check_unmixed(start)
+    elif start.mixed_numbers is not None and start.mixed_numbers.count():
+        if start.name == roles.weight_column:
+            labels.row_weights(start)
+        else:
+            infer(start, roles, Raw([start.name], start.origin, np.empty((len(start.cells), 0)), [], {}))
 
 
 def _check_roles(raw: Raw, roles: Roles, fields: dict[str, str]) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count as counting
 from typing import Literal, Self
 
 import numpy as np
@@ -21,9 +22,17 @@ Mark = Literal[".", ","]
 
 MAX_COLUMNS = MAX_FEATURES + 100  # room for the label, ids and metadata
 
-_INDEX_NAME = re.compile(r"Unnamed: 0|__index_level_0__|\.\.\.1|rownames")
+_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|\.\.\.1|rownames")
 _ENDS_IN_ID = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z0-9](?:Id|ID)$|[A-Z]Id$")
 _LIST_ITEM = re.compile(r"(.*)\[\d+\]", re.DOTALL)
+
+
+class UnusableColumn(Invalid):
+    """A column of objects, uneven lists or the like, which can only be metadata or be ignored."""
+
+    def __init__(self, name: str, detail: str, faults: Sequence[Fault] = ()) -> None:
+        super().__init__(detail, faults)
+        self.name = list_name(name)
 
 
 def is_index_name(name: str) -> bool:
@@ -65,6 +74,16 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
+def _filled_in(names: list[str]) -> list[str]:
+    """Empty names as pandas fills them in. A table that it saved, read and saved again has its first choice already."""
+    taken = set(names)
+
+    def unused(name: str) -> str:
+        return next(free for n in counting() if (free := f"{name}.{n}" if n else name) not in taken)
+
+    return [name or unused(f"Unnamed: {at}") for at, name in enumerate(names)]
+
+
 @dataclass(frozen=True)
 class Wanted:
     """What a reader is told about the columns before it starts."""
@@ -76,8 +95,10 @@ class Wanted:
     nested: frozenset[str] = frozenset()  # metadata, which keeps lists and objects as JSON text
     ignored: frozenset[str] = frozenset()
     features: tuple[str, ...] | None = None  # of a fitted model, which reads no column that is not named here
+    left_out: tuple[str, ...] = ()  # a fitted model's columns that are not features
     model: str = "the model"
     decimal: Mark | None = None
+    vet: Callable[["Column"], None] | None = None  # refuses the start of a column, if no later cell could mend it
 
     @cached_property
     def named(self) -> frozenset[str]:
@@ -86,7 +107,9 @@ class Wanted:
     @cached_property
     def lists(self) -> Counter[str]:
         """The length of each list that the model's features came from."""
-        return Counter(list_name(name) for name in self.features or () if list_name(name) != name)
+        measured = {list_name(name) for name in self.features or () if list_name(name) != name}
+        items = (name for name in (*(self.features or ()), *self.left_out) if list_name(name) != name)
+        return Counter(name for name in map(list_name, items) if name in measured)
 
     def reads(self, name: str) -> bool:
         if self.features is None:
@@ -100,7 +123,7 @@ class Wanted:
 
     def spelled(self, header: Sequence[str]) -> list[str]:
         """A file's column names, in the caller's or model's spelling where they differ only in case or spaces."""
-        names = [name if name in self.named else name.strip() or f"Unnamed: {at}" for at, name in enumerate(header)]
+        names = _filled_in([name if name in self.named else name.strip() for name in header])
         absent = {folded(name): name for name in sorted(self.named.difference(names))}
         if absent:
             names = [name if name in self.named else absent.get(folded(name), name) for name in names]
@@ -130,6 +153,7 @@ class Origin:
     key_of: Callable[[int, str], str | int] = lambda row, name: name
     decimal: Mark | None = "."  # None where 1,234 could be read either way
     decimal_is_given: bool = False
+    dots_may_group: bool = False  # so that without a known mark, 1.234 could be read either way too
     has_both_marks: bool = False  # in different columns, so that 1.234 could be read either way too
     rows: np.ndarray | None = None  # the sender's number for each row, once some are left out
 

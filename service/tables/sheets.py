@@ -62,13 +62,14 @@ def _column_number(letters: bytes) -> int:
 
 
 def _chosen_sheet(book: fastexcel.ExcelReader, wanted: Wanted) -> tuple[str, pl.DataFrame]:
-    """The first sheet that names a required column, or else the first that holds anything."""
+    """The first sheet that names a required column or, with none required, has several; else the first in use."""
     required, first = {folded(name) for name in wanted.required}, None
     for name in book.sheet_names:
         work.checkpoint()
         if (text := _load(book, name, "string")).is_empty():
             continue
-        if not required or any(folded(cell) in required for row in text.head(50).rows() for cell in row if cell):
+        names = (folded(cell) for row in text.head(50).rows() for cell in row if cell)
+        if required.intersection(names) or (not required and text.width > 1):
             return name, text
         first = first or (name, text)
     if first is None:

@@ -11,7 +11,7 @@ from service.errors import Invalid, shorten
 from service.matrices import holds
 from service.tables import matrix, sizes
 from service.tables.dates import moment_seconds
-from service.tables.formats import reader_for
+from service.tables.formats import reader_for, unpacked
 from service.tables.frames import matrix_of, parquet_frame, read_parquet, reading
 from service.tables.source import File
 from service.tables.table import DTYPES, MAX_MAGNITUDE, Schema, Table
@@ -44,8 +44,9 @@ def to_parquet(table: Table, note: str | None = None) -> bytes:
 
 def parquet_note(file: File) -> str | None:
     """The note, if the file is an export."""
-    if not file.data.startswith(b"PAR1") or reader_for(file) is not read_parquet:
+    if reader_for(file) is not read_parquet:
         return None
+    file = unpacked(file)
     with reading("Parquet"):
         size = sizes.of_parquet(file.data)
         note = pl.read_parquet_metadata(io.BytesIO(file.data)).get(NOTE_KEY)
@@ -56,7 +57,7 @@ def parquet_note(file: File) -> str | None:
 
 def from_parquet(data: bytes, schema: Schema) -> Table:
     """The rows that `to_parquet` wrote. An export may have been changed since, so nothing is taken on trust."""
-    names = _own_names(schema)
+    names, data = _own_names(schema), unpacked(File(data, max_bytes=_NO_LIMIT)).data
     with reading("Parquet"):
         frame = parquet_frame(data, _NO_LIMIT)
         columns = frame.to_dict()

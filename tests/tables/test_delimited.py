@@ -98,6 +98,19 @@ def test_a_broken_file_is_refused_with_its_line(text, said):
     assert said in refusal(fit_text, text).detail
 
 
+@pytest.mark.parametrize("cell", ['"c" d "e"', '"c"d', '"3"4"5"', ' "a ""b"" c" "d"', '"He said "hi" twice"'])
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_text_after_a_closing_quote_is_refused_with_its_line(cell, separator):
+    text = f'x,y\n1,"two\nlines" \r\n2,{cell}\n3,"b"\n'.replace(",", separator)
+    assert "Line 4 of the file opens a quote that is followed by more text" in refusal(fit_text, text).detail
+
+
+@pytest.mark.parametrize("header", [",Unnamed: 0", "Unnamed: 0.1,Unnamed: 0"])
+def test_the_indexes_of_a_table_that_pandas_saved_twice_are_not_measured(header):
+    table = fit_text(f"{header},x,y\n0,5,1.5,a\n1,7,2.5,b\n")
+    assert (features(table), table.ids.to_list()) == ({"x": [1.5, 2.5]}, [0, 1])
+
+
 def test_quotes_inside_cells_are_text():
     table = fit_text('x,y\n1,5" nail\n2,6" nail\n3,"say ""hi"", twice\nover"\n')
     assert table.labels.to_list() == ['5" nail', '6" nail', 'say "hi", twice\nover']
@@ -111,7 +124,7 @@ def test_quotes_inside_cells_are_text():
         (["1 234,5", "3"], [1234.5, 3]),
         (["1'234.5", "3"], [1234.5, 3]),
         (["1,234,567", "12,34,567"], [1234567, 1234567]),
-        (["1.234", "2.000"], [1.234, 2]),
+        (["1.234", "2.5"], [1.234, 2.5]),
         (["\u22121.5", "(2.5)", "+3", "1e3", "007"], [-1.5, -2.5, 3, 1000, 7]),
         (["$5.50", "-$1,200.00"], [5.5, -1200]),
         (["1", "NA", "n/a", "#N/A", "NaN", "Null", "?", " "], [1, *[None] * 7]),
@@ -131,6 +144,13 @@ def test_a_comma_that_could_be_either_mark_is_refused_until_decimal_says():
     assert features(fit_column(["1,234"], decimal=".")) == {"x": [1234]}
 
 
+def test_between_semicolons_a_dot_that_could_mark_thousands_is_refused_until_decimal_says():
+    assert 'Line 3 of the file has "1.234"' in refusal(fit_column, ["999", "1.234"]).detail
+    assert features(fit_column(["1.234"], decimal=",")) == {"x": [1234]}
+    assert features(fit_column(["1.234"], decimal=".")) == features(fit_text("x\ty\n1.234\ta\n")) == {"x": [1.234]}
+    assert features(fit_column(["1.250"] * 10_000 + ["2.5"]))["x"][0] == 1.25
+
+
 def test_in_a_file_with_both_marks_each_column_must_prove_its_own():
     assert features(fit_text("x;z;y\n3.75;1,5;a\n")) == {"x": [3.75], "z": [1.5]}
     assert "\"3.750\" in column 'w'" in refusal(fit_text, "x;z;w;y\n3.75;1,5;3.750;a\n").detail
@@ -143,7 +163,7 @@ def test_a_later_file_that_proves_no_mark_is_read_by_the_training_file():
 
 
 class TestFilesOfSeveralChunks:
-    LINE = "1.250;2;" + "a" * 100 + "\n"
+    LINE = "1.25;2;" + "a" * 100 + "\n"
     COUNT = CHUNK_BYTES // len(LINE) + 1000
 
     def fit(self, last_line):

@@ -10,7 +10,16 @@ import xlsxwriter
 
 from service import work
 from service.errors import Invalid, OutOfSpace, TooLarge, UnsupportedFormat
-from service.tables import File, Roles, datetime_seconds, gunzip, is_file_type, read_known, read_new, survey
+from service.tables import (
+    File,
+    JsonRows,
+    Roles,
+    datetime_seconds,
+    gunzip,
+    is_file_type,
+    read_known,
+    read_new,
+)
 from tests.tables.reading import features, fit_json, fit_text, refusal, warned, written
 
 FRAME = pl.DataFrame(
@@ -172,19 +181,6 @@ def test_a_specific_type_wins_over_the_extension():
         fit_text(FILES["t.csv"], media_type="image/png")
 
 
-def test_a_survey_describes_columns_before_a_label_is_chosen():
-    found = survey(File(b"Shells\nid;x;kind;day;odd;none\n1;1,5;a;2024-01-31;1;\n2;NA;b;;2;\n3;2;a;;x;\n"))
-    assert found.n_rows == 3
-    assert [(c.name, c.role, c.type, c.missing, c.distinct, c.examples) for c in found.columns] == [
-        ("id", "id", None, 0, 3, [1, 2, 3]),
-        ("x", "feature", "number", 1, 2, [1.5, 2]),
-        ("kind", "feature", "category", 0, 2, ["a", "b"]),
-        ("day", "feature", "datetime", 2, 1, ["2024-01-31"]),
-        ("odd", "invalid", None, 0, 3, ["1", "2", "x"]),
-        ("none", "empty", None, 3, 0, []),
-    ]
-
-
 def test_names_that_polars_takes_for_patterns_are_only_names():
     frame = pl.DataFrame({"*": [1], "^a$": ["a"], "^v": [[2]], "y": [1]})
     assert features(fit_text(written(frame.write_parquet), filename="t.parquet")) == {
@@ -201,3 +197,10 @@ def test_deeply_nested_types_are_refused_before_they_are_read(name, write):
         nested = nested.to_frame().to_struct("v")
     data = written(getattr(FRAME.head(1).with_columns(nested), write))
     assert "damaged" in refusal(fit_text, data, filename=name, roles={"ignore": ["v"]}).detail
+
+
+def test_a_list_is_still_sent_whole_when_one_of_its_items_is_ignored():
+    file = File(written(pl.DataFrame({"v": [[1, 2, 3]], "y": ["a"]}).write_parquet), filename="a.parquet")
+    table = read_new(file, Roles("y", ignore=["v[1]"]))
+    later = [read_known(source, table.schema, "predict") for source in (file, JsonRows([{"v": [1, 2, 3]}]))]
+    assert [features(each) for each in (table, *later)] == [{"v[0]": [1], "v[2]": [3]}] * 3

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.tables import JsonRows, Roles, read_new, split_body
-from tests.tables.reading import features, refusal
+from service.tables import File, JsonRows, Roles, read_known, read_new, split_body
+from tests.tables.reading import features, fit_json, refusal
 
 TEXTS = st.text('ab"\\[]{},: é', max_size=5) | st.just("rows")
 VALUES = st.recursive(
@@ -73,3 +73,52 @@ def test_a_malformed_body_is_refused(body, said):
 
 def test_many_bad_cells_give_few_faults():
     assert len(refusal(fit_body, orjson.dumps({"rows": [[1]] + [["x"]] * 999, "labels": [1] * 1000})).faults) == 20
+
+
+@pytest.mark.parametrize("good", [0, 30_000])
+@pytest.mark.parametrize(
+    ("row", "roles"),
+    [
+        (b'["1",2]', {}),
+        (b"[true,2]", {}),
+        (b'["x",2]', {"numeric": ["x0"]}),
+        (b'["x",2]', {"weight_column": "x0"}),
+        (b'["x",2]', {"label_column": "x0"}),
+    ],
+)
+def test_reading_stops_at_the_first_piece_with_a_stray(good, row, roles):
+    """Reading on would find the broken last row."""
+    rows = split_body(b'{"rows":[%b[1,2],%b[1,oops]]}' % (b"[1,2]," * good, (row + b",") * 50_000))[1]["rows"]
+    assert refusal(read_new, JsonRows(rows), Roles(**roles)).faults[0].loc == ("body", "rows", good + 1, 0)
+
+
+@pytest.mark.parametrize("fitted", [1, "2024-01-31"])
+def test_a_fitted_model_stops_at_the_first_piece_with_a_stray(fitted):
+    rows = split_body(b'{"rows":[%b[oops]]}' % (b'["x"],' * 50_000))[1]["rows"]
+    error = refusal(read_known, JsonRows(rows), fit_json([[fitted]]).schema, "predict")
+    assert error.faults[0].loc == ("body", "rows", 0, 0)
+
+
+def test_mixed_labels_are_refused_at_the_first_piece():
+    body = b'{"rows":[%b[1]],"labels":[%boops]}' % (b"[1]," * 100_000, b'1,"a",' * 50_000)
+    assert refusal(fit_body, body).faults[0].loc == ("body", "labels", 1)
+
+
+def test_a_long_column_may_mix_numbers_and_text_when_it_is_listed():
+    table = fit_json([[0.5, 1], [2, 1]] * 1000 + [["x", 1]] * 2000, categorical=["x0"])
+    assert features(table)["x0"] == ["0.5", "2"] * 1000 + ["x"] * 2000
+
+
+def test_long_json_lines_keep_their_order_and_line_numbers():
+    count = 9000
+    lines = b"".join(b'{"a":"t","v":[%d,null,2],"b":1,"y":"k"}\r\n\r\n' % row for row in range(count))
+
+    def fit(last):
+        return read_new(File(lines + last, "application/jsonl"), Roles("y"))
+
+    found = features(fit(b'{"y":"k","b":"NA","v":[7,8,9],"a":"u"}'))
+    assert (found["v[0]"], found["b"]) == ([*range(count), 7], [1] * count + [None])
+    for last in (b'{"a":"t","v":[1],"b":1,"y":"k"}', b'{"a":"t","v":[1,2,3],"b":"x","y":"k"}', b"{]"):
+        assert f"Line {2 * count + 1} of the file" in refusal(fit, last).detail
+    assert "nested" in refusal(fit, b"[" * 900 + b"]" * 900).detail
+    assert f"Line {2 * count + 1} of the file is over 8 MB" in refusal(fit, b"1" * 9_000_000).detail

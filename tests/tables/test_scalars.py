@@ -1,10 +1,12 @@
 import datetime
 
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from service.tables import JsonRows, category_text, datetime_seconds, read_known, shown_category, shown_datetime
+from service.tables.cells import as_text
 from tests.tables.reading import features, fit_json
 
 CATEGORY = fit_json([["a"]]).schema
@@ -60,3 +62,12 @@ def test_dates_are_seconds_since_1970_in_utc():
     assert datetime_seconds("1970-01-02T01:00+01:00") == 86_400
     assert (shown_datetime(86_400), shown_datetime(86_400.5)) == ("1970-01-02", "1970-01-02T00:00:00.500000")
     assert [datetime_seconds(text) for text in ("20240101", "2024-02-30", "2024-W01-1", "")] == [None] * 4
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(
+    st.lists(st.none() | st.floats(allow_nan=False, allow_infinity=False) | st.floats(-1e16, 1e16) | st.floats(0, 1e-3))
+)
+def test_a_column_of_numbers_is_spelled_as_each_of_them_is(numbers):
+    expected = [None if number is None else category_text(number) for number in numbers]
+    assert as_text(pl.Series(numbers, dtype=pl.Float64)).to_list() == expected

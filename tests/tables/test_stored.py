@@ -1,3 +1,4 @@
+import gzip
 import io
 
 import pandas as pd
@@ -41,6 +42,12 @@ def test_stored_rows_come_back_unchanged(name, note):
     data = to_parquet(TABLES[name], note)
     assert contents(from_parquet(data, TABLES[name].schema)) == contents(TABLES[name])
     assert parquet_note(File(data, filename="model.parquet")) == note
+
+
+def test_a_gzipped_export_is_still_an_export():
+    data = gzip.compress(to_parquet(MIXED, "note"))
+    assert parquet_note(File(data, "application/gzip", "model.parquet.gz")) == "note"
+    assert features(from_parquet(data, MIXED.schema)) == features(MIXED)
 
 
 def test_an_export_opens_in_pandas_under_its_own_names():
