@@ -44,7 +44,7 @@ def _load_kernels(context: Context, on_ready: Callable[[], None]) -> None:
     may_listen = threading.Event()
 
     def announce() -> None:
-        log.info("Compiling the kernels for this CPU, which only the first start does; models wait until then.")
+        log.info("Compiling the kernels for this CPU, which only the first start does; models get a 503 until then.")
         may_listen.set()
 
     def load() -> None:

@@ -16,7 +16,6 @@ from pydantic_settings import CliApp, SettingsConfigDict
 from uvicorn.supervisors import Multiprocess
 
 from service import machine
-from service.api.connection import Connection
 from service.api.logs import LOGGING
 from service.errors import ServiceError
 from service.settings import Settings
@@ -61,7 +60,7 @@ def _configure(settings: Settings) -> uvicorn.Config:
         port=settings.port,
         workers=settings.workers,
         lifespan="on",
-        http=Connection,
+        http=_connection,  # type: ignore[arg-type]
         ws="none",
         log_config=LOGGING,
         access_log=False,
@@ -98,6 +97,13 @@ def _application(settings: Settings) -> Any:
     except ServiceError as error:
         logging.getLogger("service").error(error.detail)
         sys.exit(STARTUP_FAILURE)
+
+
+def _connection(**arguments: Any) -> Any:
+    """uvicorn would import a class at once, and with it the libraries, before `_application` has prepared for them."""
+    from service.api.connection import Connection
+
+    return Connection(**arguments)
 
 
 def _settle_memory() -> None:

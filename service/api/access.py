@@ -14,7 +14,7 @@ Permission = Literal["write", "read", "none"]
 _PUBLIC = re.compile(r"/(|access|health(/ready)?|v2/health/(live|ready)|openapi\.json|docs|(docs|static)/.*)")
 # Whatever is not listed here needs the full key, so a new route starts out closed.
 _FOR_READERS = re.compile(
-    r"GET /(metrics|v2|v2/.*|models(/[^/]+(/diagnostics|/components)?)?)"
+    r"(GET|HEAD) /(metrics|v2|v2/.*|models(/[^/]+(/diagnostics|/components)?)?)"
     r"|POST /(columns|v2/.*/infer|models/[^/]+/(predict|neighbors|preview|evaluate))"
 )
 

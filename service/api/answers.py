@@ -18,6 +18,8 @@ PLAIN_CELLS = 4096
 VALUE_BYTES = 20  # a number, id or label in JSON
 SEARCH_BYTES = 48  # for each neighbor of each row, while it is found and votes
 MICROSECONDS_A_BYTE = 0.02  # to build an answer
+CELL_MICROSECONDS, POWER_MICROSECONDS = 0.001, 0.02  # to measure one feature of a row, without and with a power
+TEXT_SHARE = 0.1  # of that time, for a byte that is only copied
 
 
 def queries_of(model: Model, source: Source, model_id: str) -> Queries:
@@ -61,7 +63,16 @@ def cost(model: Model, request: NeighborsRequest, n_rows: int) -> float:
         and not judge.is_calibrated(model, k, request.weights or model.settings.weights)
     ):
         return math.inf
-    return model.cost(n_rows, k) + n_rows * row_bytes(model, request) * MICROSECONDS_A_BYTE
+    size: float = row_bytes(model, request)
+    if isinstance(request, PredictRequest) and request.explain:  # a row's text may be of any length
+        size += k * TEXT_SHARE * model.nbytes / model.n_rows
+    return model.cost(n_rows, k) + n_rows * size * MICROSECONDS_A_BYTE
+
+
+def worst_cost(model: Model, n_rows: int) -> float:
+    """Microseconds if the index rules no row out, as for a query that is about equally far from all of them."""
+    each = CELL_MICROSECONDS if model.settings.p in (2, 1, "inf") else POWER_MICROSECONDS
+    return n_rows * model.n_rows * (len(model.schema.features) + 4) * each
 
 
 def admit_search(model: Model, request: NeighborsRequest, queries: Queries, json_limit: int | None) -> None:

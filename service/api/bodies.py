@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -157,7 +158,12 @@ def _fill(form: Form, data: bytes) -> None:
 def _file_upload(
     call: Call, schema: type[Schema], pairs: list[tuple[str, str]], data: bytes, media: str, filename: str | None
 ) -> Upload[Schema]:
+    if filename is None and media.startswith("text/plain") and data.startswith(b"{"):  # as from JavaScript's fetch
+        raise UnsupportedFormat("A text/plain body is read as a table; send 'Content-Type: application/json' for JSON.")
     fields: Any = validated(schema, _text_fields(schema, pairs) | {"rows": []})
+    if filename == "" and not fields.feature_names and re.fullmatch(rb"[^\r\n]{1,255}\.\w{1,9}", data):
+        detail = "The field 'file' holds a name and no table; send the file itself, as curl -F file=@NAME does."
+        raise Invalid(detail, [Fault(("body", "file"), "not a file")])
     charset = parse_options_header(media)[1].get(b"charset", b"").decode("latin-1")
     reading = (fields.feature_names, fields.separator, fields.decimal, fields.encoding or charset or None)
     return Upload(fields, File(data, media or None, filename, *reading, call.context.settings.max_body), len(data))

@@ -106,10 +106,17 @@ class Call:
         registry, wanted = self.context.registry, self.if_match
         least = max(min_version or 0, min(wanted, default=0) if isinstance(wanted, set) else 0)
         if (entry := registry.peek(model_id)) is None or entry.version < least:
-            entry = await self.run(self.context.lanes.storage, registry.get, possible_id(model_id), least or None)
+            entry = await self._load(possible_id(model_id), least, min_version)
         if isinstance(wanted, set) and entry.version not in wanted:
             raise StaleVersion(f"Model '{model_id}' is at version {entry.version}; send that in If-Match.")
         return entry
+
+    async def _load(self, model_id: str, least: int, min_version: int | None) -> Entry:
+        load = partial(self.run, self.context.lanes.storage, self.context.registry.get, model_id)
+        try:
+            return await load(least or None)
+        except StaleVersion:  # if it is If-Match that names no version, the error must not blame min_version
+            return await load(min_version)
 
 
 def possible_id(model_id: str) -> str:

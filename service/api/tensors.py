@@ -2,86 +2,30 @@
 
 import io
 import math
+import re
 import struct
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, Field, Strict, StrictBool
 
 from service import work
 from service.api.answers import PLAIN_CELLS, VALUE_BYTES
-from service.api.bodies import json_object, validated
+from service.api.bodies import SMALL_BYTES, json_object, validated
+from service.api.inference_schemas import InferRequest, Input
 from service.api.replies import JSON, OBJECT_OVERHEAD, Reply, encode, encode_in_slices
-from service.api.requests import Fields
 from service.errors import Invalid, TooLarge, shorten
-from service.model import K, Weights
-from service.tables import MAX_FEATURES, File, JsonRows, Schema, Source
+from service.tables import File, JsonRows, Schema, Source
+from service.tables.json_body import JsonArray, pieces
 
 HEADER_LENGTH = b"inference-header-content-length"
 BINARY = b"application/octet-stream"
-MAX_JSON_BYTES = 2**23  # it is parsed in one piece, during which no other request moves
+MAX_JSON_BYTES = 2**23  # apart from the data; it is parsed in one piece, during which no other request moves
 CELL_BYTES = 96  # a value as a Python object in a row
-
-Datatype = Literal[
-    "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BYTES"
-]
-Size = Annotated[int, Strict(), Field(ge=0, lt=2**40)]
-
-
-class Parameters(BaseModel):
-    """Clients add parameters of their own, such as `content_type`, which are passed over."""
-
-    binary_data_size: Size | None = Field(None, description="On an input: how many of the bytes after the JSON it has.")
-    binary_data: StrictBool | None = Field(None, description="On an output: send it as bytes.")
-    binary_data_output: StrictBool = Field(False, description="On the request: send every output as bytes.")
-    k: K | None = None
-    weights: Weights | None = None
-
-
-class Input(Fields):
-    name: str
-    shape: list[Size] = Field(min_length=1, max_length=2)
-    datatype: Datatype
-    parameters: Parameters = Parameters()
-    data: list[Any] | None = Field(None, description="Flat in row-major order, or nested.")
-
-
-class RequestedOutput(Fields):
-    name: str
-    parameters: Parameters = Parameters()
-
-
-class InferRequest(Fields):
-    id: str | None = None
-    parameters: Parameters = Parameters()
-    inputs: Annotated[list[Input], Field(fail_fast=True)] = Field(min_length=1, max_length=MAX_FEATURES)
-    outputs: Annotated[list[RequestedOutput], Field(fail_fast=True)] | None = None
-
-    def wanted(self, default: list[str]) -> dict[str, bool]:
-        """The outputs, and whether each is to be sent as bytes."""
-        named = {output.name: output.parameters.binary_data for output in self.outputs or ()} or dict.fromkeys(default)
-        return {
-            name: self.parameters.binary_data_output if binary is None else binary for name, binary in named.items()
-        }
-
-
-class TensorMetadata(BaseModel):
-    name: str
-    datatype: Datatype
-    shape: list[int]
-
-
-class OutputTensor(TensorMetadata):
-    data: list[Any]
-
-
-class InferResponse(BaseModel):
-    model_name: str
-    model_version: str
-    id: str | None = None
-    parameters: dict[str, str] = {}
-    outputs: list[OutputTensor]
+_NUMBERS = {int, float, type(None)}
+_STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)(\s*+:\s*+\[)?', re.DOTALL)  # and whether it is the key of an array
 
 
 class Output(NamedTuple):
@@ -93,12 +37,14 @@ class Output(NamedTuple):
 
 def read_request(body: bytes, header_length: bytes | None, schema: Schema) -> tuple[InferRequest, Source]:
     length = _json_length(body, header_length)
-    work.reserve(OBJECT_OVERHEAD * length)
-    request, rest = validated(InferRequest, _without_nulls(json_object(body[:length]))), memoryview(body)[length:]
+    text, arrays = _split_data(body[:length]) if length > SMALL_BYTES else (body[:length], [])
+    work.reserve(OBJECT_OVERHEAD * len(text))
+    request, rest = validated(InferRequest, _without_nulls(json_object(text))), memoryview(body)[length:]
     values = []
     for tensor in request.inputs:
-        size = tensor.parameters.binary_data_size
-        values.append(_from_json(tensor) if size is None else _from_bytes(tensor, rest[:size]))
+        size, data = tensor.parameters.binary_data_size, tensor.data or []
+        data = arrays[data[0]] if arrays and data else data
+        values.append(_from_json(tensor, data) if size is None else _from_bytes(tensor, rest[:size]))
         rest = rest[size or 0 :]
     if len(rest):
         raise Invalid(f"{len(rest)} bytes follow the last tensor; correct each input's binary_data_size.")
@@ -110,9 +56,26 @@ def read_request(body: bytes, header_length: bytes | None, schema: Schema) -> tu
 def _json_length(body: bytes, header: bytes | None) -> int:
     if header is not None and not (header.isdigit() and len(header) < 19 and int(header) <= len(body)):
         raise Invalid("Inference-Header-Content-Length is not a length within the body; give that of its JSON part.")
-    if (length := len(body) if header is None else int(header)) > MAX_JSON_BYTES:
-        raise TooLarge(f"The JSON is over {MAX_JSON_BYTES >> 20} MB; send binary tensors, or use /models/ID/predict.")
-    return length
+    return len(body) if header is None else int(header)
+
+
+def _split_data(text: bytes) -> tuple[bytes, list[Any]]:
+    """The JSON with `[i]` in place of its i-th `data`, and those arrays unparsed."""
+    rest, copied = bytearray(), 0
+    arrays: list[Any] = []
+    while key := _next_data(text, copied, MAX_JSON_BYTES - len(rest)):
+        work.checkpoint()
+        rest += text[copied : key.end()] + b"%d]" % len(arrays)
+        arrays.append(JsonArray(text, key.end() - 1, "data"))
+        copied = arrays[-1].end
+    if len(rest) + len(text) - copied > MAX_JSON_BYTES:
+        raise TooLarge(f"Apart from its tensors' data the JSON is over {MAX_JSON_BYTES >> 20} MB; send less of it.")
+    return bytes(rest) + text[copied:], arrays
+
+
+def _next_data(text: bytes, start: int, within: int) -> re.Match[bytes] | None:
+    keys = (each for each in _STRING.finditer(text, start, start + within) if each[2] and len(each[1]) < 30)
+    return next((key for key in keys if json_object(b"{%b:0}" % key[1]) == {"data": 0}), None)
 
 
 def _without_nulls(request: dict[str, Any]) -> dict[str, Any]:
@@ -124,13 +87,22 @@ def _without_nulls(request: dict[str, Any]) -> dict[str, Any]:
     return request
 
 
-def _from_json(tensor: Input) -> list[Any]:
-    values = tensor.data or []
-    if values and all(type(row) is list and len(row) == tensor.shape[-1] for row in values):
-        values = list(chain.from_iterable(values))
-    if len(values) != math.prod(tensor.shape):
+def _from_json(tensor: Input, data: Sequence[Any]) -> np.ndarray | list[Any]:
+    """Many floats become an array a piece at a time. Any other values stay as they were sent, to be judged by row."""
+    count, parts = math.prod(tensor.shape), []
+    for piece in pieces(data):
+        nested = all(type(row) is list and len(row) == tensor.shape[-1] for row in piece)
+        values: Any = list(chain.from_iterable(piece)) if nested else piece
+        if count > PLAIN_CELLS and tensor.datatype.startswith("FP") and set(map(type, values)) <= _NUMBERS:
+            with suppress(OverflowError):
+                values = np.array(values, np.float64)
+        work.reserve(len(values) * (16 if isinstance(values, np.ndarray) else CELL_BYTES))
+        parts.append(values)
+    if sum(map(len, parts)) != count:
         raise _mismatch(tensor)
-    return values
+    if parts and all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    return list(chain.from_iterable(_cells(part, None) if isinstance(part, np.ndarray) else part for part in parts))
 
 
 def _from_bytes(tensor: Input, data: memoryview) -> np.ndarray | list[str]:
@@ -174,8 +146,8 @@ def _cells(values: Any, width: int | None) -> list[Any]:
     """Python values, in rows if there is a width. In a binary tensor, NaN is how a missing value is written."""
     work.reserve(CELL_BYTES * len(values))
     if isinstance(values, np.ndarray):
-        pieces = (values[part].tolist() for part in work.slices(len(values), PLAIN_CELLS))
-        values = [value if value == value else None for value in chain.from_iterable(pieces)]
+        parts = (values[part].tolist() for part in work.slices(len(values), PLAIN_CELLS))
+        values = [value if value == value else None for value in chain.from_iterable(parts)]
     return values if width is None else [values[start : start + width] for start in range(0, len(values), width or 1)]
 
 
@@ -201,19 +173,19 @@ def _named_rows(inputs: list[Input], values: list[Any]) -> Source:
 
 
 def write_response(head: dict[str, Any], outputs: list[Output], limit: int) -> Reply:
-    pieces, tail = [encode(head)[:-1], b',"outputs":['], []
+    parts, tail = [encode(head)[:-1], b',"outputs":['], []
     for output in outputs:
         shown = {"name": output.name, "datatype": output.datatype, "shape": output.values.shape}
         flat = output.values.ravel() if output.datatype == "BYTES" else output.values.astype(_dtype(output.datatype))
         if output.binary:
             tail.append(_to_bytes(flat.ravel()))
-            pieces += [encode(shown | {"parameters": {"binary_data_size": len(tail[-1])}}), b","]
+            parts += [encode(shown | {"parameters": {"binary_data_size": len(tail[-1])}}), b","]
         else:
-            pieces += [*_to_json(shown, flat.ravel(), limit), b","]
-    pieces[-1] = b"]}"
+            parts += [*_to_json(shown, flat.ravel(), limit), b","]
+    parts[-1] = b"]}"
     if not tail:
-        return Reply(pieces, JSON)
-    return Reply(pieces + tail, BINARY, headers=[(HEADER_LENGTH, b"%d" % sum(map(len, pieces)))])
+        return Reply(parts, JSON)
+    return Reply(parts + tail, BINARY, headers=[(HEADER_LENGTH, b"%d" % sum(map(len, parts)))])
 
 
 def _to_json(shown: dict[str, Any], flat: np.ndarray, limit: int) -> list[bytes]:

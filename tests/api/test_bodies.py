@@ -172,3 +172,12 @@ def test_a_body_counts_against_memory_until_it_is_answered(serve):
     for _ in range(3):
         ok(client.put("/models/fruit", content=json.dumps(FRUIT).ljust(1_500_000)), 201)
         client.delete("/models/fruit")
+
+
+def test_json_sent_as_plain_text_is_told_its_type(client):
+    response = client.post("/models/fruit/predict", json=APPLE, headers={"Content-Type": "text/plain;charset=UTF-8"})
+    assert "application/json" in problem(response, 415)
+
+
+def test_a_files_name_sent_in_place_of_the_file_is_noticed(client):
+    assert "file=@" in problem(client.post("/models/fruit/predict", files={"file": (None, "rows.csv")}), 422)

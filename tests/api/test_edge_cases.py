@@ -109,4 +109,4 @@ def test_a_distance_past_the_largest_number_is_refused_and_never_null(client):
     body = {"rows": column(0, 1e-250, 2e-250), "labels": list("abc"), "scaler": "minmax"}
     ok(client.put("/models/tiny", json=body), 201)
     for route in ("neighbors", "predict"):
-        assert "Row 1" in problem(client.post(f"/models/tiny/{route}", json={"rows": [[0], [1e100]]}), 422)
+        assert "Row 1" in problem(client.post(f"/models/tiny/{route}", json={"rows": [[0], [1e100]]}), 422).title()

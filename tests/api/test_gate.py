@@ -141,3 +141,9 @@ def test_metrics_count_requests_and_rows_without_any_callers_text(client):
     assert values["knn_request_duration_seconds_count", *route] == 3
     assert (values["knn_rows_predicted_total",], values["knn_models",], values["knn_queue_depth", "long"]) == (4, 1, 0)
     assert values["knn_memory_bytes",] > 0 and "mystery" not in text.lower() and "fruit" not in text
+
+
+def test_the_read_key_may_ask_for_the_headers_of_what_it_may_read(locked):
+    headers = {"Authorization": "Bearer read-key"}
+    assert locked.head("/models", headers=headers).status_code == 200
+    assert locked.head("/models/fruit/export", headers=headers).status_code == 403

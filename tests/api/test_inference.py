@@ -122,3 +122,30 @@ def test_a_tensor_that_contradicts_its_header_is_refused(client, datatype, shape
 def test_every_error_under_v2_has_the_protocols_form(client, serve):
     assert list(ok(client.get("/v2/nothing"), 404)) == ["error"]
     assert list(ok(serve(api_key="key").get("/v2"), 401)) == ["error"]
+
+
+def infer_body(data, shape, **more):
+    return {**more, "inputs": [{"name": "x", "shape": shape, "datatype": "FP64", "data": data}]}
+
+
+@pytest.mark.parametrize("nested", [True, False])
+def test_a_large_json_batch_is_answered_as_by_the_predict_route(client, nested):
+    rows = np.random.default_rng(0).normal([140, 6.5], [20, 1], (250_000, 2)).tolist()
+    rows[-1][0] = None
+    data = rows if nested else [value for row in rows for value in row]
+    body = infer_body(data, [len(rows), 2], id='"data": [', parameters={"data": [1]}, outputs=[{"name": "predict"}])
+    answer = ok(response := client.post("/v2/models/fruit/infer", json=body))
+    assert len(response.request.content) > 2**23 and answer["id"] == body["id"]
+    assert answer["outputs"][0]["data"] == ok(client.post("/models/fruit/predict", json={"rows": rows}))["predictions"]
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"), [(["7"], "Row 49999"), ([True], "Row 49999"), ([1e101], "Row 49999"), ([], "does not hold")]
+)
+def test_a_wrong_value_in_a_large_json_batch_is_named(client, last, cause):
+    body = infer_body([1.5] * 99_999 + last, [50_000, 2])
+    assert cause in ok(client.post("/v2/models/fruit/infer", json=body), 422)["error"]
+
+
+def test_json_that_is_large_apart_from_its_data_is_refused(client):
+    ok(client.post("/v2/models/fruit/infer", json=infer_body([1, 2], [1, 2], id="a" * 2**23)), 413)

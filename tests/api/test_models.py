@@ -3,6 +3,7 @@ import gzip
 import pytest
 
 from tests.api.support import APPLE, CSV, FRUIT, FRUIT_CSV, ok, problem
+from tests.servers import wait_until
 
 PARQUET = {"Content-Type": "application/vnd.apache.parquet"}
 
@@ -146,4 +147,17 @@ def test_models_in_memory_keep_predicting_while_the_database_is_away(serve, post
     refused = client.patch("/models/fruit", json={})
     assert problem(refused, 503) and refused.headers["retry-after"]
     assert ok(client.post("/models/fruit/predict", json=APPLE))["predictions"] == ["apple"]
+    wait_until(lambda: ok(client.get("/health"))["status"] != "ok")
     assert ok(client.get("/health/ready")) == {"status": "degraded", "models": 1, "database": "away"}
+
+
+def test_put_with_if_none_match_creates_and_never_replaces(client):
+    body, headers = FRUIT | {"id": "pear"}, {"If-None-Match": "*"}
+    created = ok(client.put("/models/pear", json=body, headers=headers), 201)
+    problem(client.put("/models/pear", json=body | {"k": 1}, headers=headers), 412)
+    assert ok(client.get("/models/pear")) == created
+
+
+def test_a_read_at_a_version_that_never_was_names_the_header_or_field_that_asked(client):
+    assert "If-Match" in problem(client.get("/models/fruit", headers={"If-Match": '"99"'}), 412)
+    assert "min_version" in problem(client.get("/models/fruit?min_version=99"), 412)

@@ -132,3 +132,28 @@ def test_a_preview_answers_as_the_changed_model_would_and_stores_nothing(client)
 def test_a_preview_uses_at_most_5000_rows(client):
     ok(client.put("/models/noise", content=noise(5100, 2), headers=NPZ), 201)
     assert "5000" in problem(client.post("/models/noise/preview", json={"rows": [[0, 0]], "k": 5001}), 422)
+
+
+def is_answered_on_the_loop(client, model_id, body):
+    """With its lanes shut, an application can answer nothing else."""
+    for lane in (lanes := client.app.context.lanes):
+        lane.jobs += 10**6
+    status = client.post(f"/models/{model_id}/predict", json=body).status_code
+    for lane in lanes:
+        lane.jobs -= 10**6
+    return {200: True, 503: False}[status]
+
+
+@pytest.mark.parametrize(
+    ("p", "count", "expected"), [(2, 100, True), ("inf", 100, True), (3.5, 1, True), (3.5, 100, False)]
+)
+def test_a_search_that_could_take_long_leaves_the_event_loop(client, p, count, expected):
+    ok(client.put(f"/models/m?p={p}", content=noise(20_000, 4), headers=NPZ), 201)
+    assert is_answered_on_the_loop(client, "m", {"rows": [[1e6] * 4] * count}) == expected
+
+
+def test_explanations_of_long_texts_leave_the_event_loop(client):
+    rows = [{"x": x, "text": str(x) * 10**6} for x in range(3)]
+    ok(client.put("/models/m", json={"rows": rows, "labels": list("abc"), "metadata": ["text"]}), 201)
+    assert is_answered_on_the_loop(client, "m", {"rows": [[1]]})
+    assert not is_answered_on_the_loop(client, "m", {"rows": [[1]], "explain": True})

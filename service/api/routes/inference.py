@@ -6,16 +6,22 @@ from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Path
-from pydantic import BaseModel
 
 from service.api import answers, tensors
 from service.api.answer_files import predicted_labels
 from service.api.bodies import read_bytes
 from service.api.call import Call, CurrentCall, ModelId
+from service.api.inference_schemas import (
+    InferRequest,
+    InferResponse,
+    Liveness,
+    ModelMetadata,
+    Readiness,
+    ServerMetadata,
+)
 from service.api.openapi import documented
 from service.api.replies import Reply, admit, json_reply
 from service.api.requests import PredictRequest
-from service.api.tensors import InferRequest, InferResponse, TensorMetadata
 from service.errors import Invalid, NotFound, StaleVersion, listing, shorten
 from service.model import Model, Queries
 from service.registry import Entry
@@ -24,29 +30,6 @@ router = APIRouter(prefix="/v2", tags=["inference protocol"])
 
 Version = Annotated[str, Path(examples=["1"], description="Only a model's current version is served.")]
 DATATYPES = {"text": "BYTES", "integer": "INT64", "number": "FP64", "boolean": "BOOL"}
-
-
-class ServerMetadata(BaseModel):
-    name: str
-    version: str
-    extensions: list[str]
-
-
-class ModelMetadata(BaseModel):
-    name: str
-    versions: list[str]
-    platform: str
-    inputs: list[TensorMetadata]
-    outputs: list[TensorMetadata]
-
-
-class Liveness(BaseModel):
-    live: bool
-
-
-class Readiness(BaseModel):
-    name: str | None = None
-    ready: bool
 
 
 @router.get("", **documented(gives=ServerMetadata))

@@ -11,6 +11,7 @@ from service.api.openapi import documented
 from service.api.replies import PARQUET, Reply, etag, json_reply
 from service.api.requests import ID_PATTERN, Fields, FitRequest, PageQuery, ReadQuery, SurveyRequest
 from service.api.responses import Description, ModelList
+from service.errors import Conflict, StaleVersion
 from service.model import Choices, Model, describe, export_model, import_model
 from service.model.settings import refusal
 from service.registry import Draft, Entry
@@ -45,11 +46,16 @@ async def describe_model(call: CurrentCall, model_id: ModelId, query: Annotated[
     **documented(FitRequest, Description, errors=[409]),
 )
 async def replace_model(call: CurrentCall, model_id: Annotated[str, Path(pattern=ID_PATTERN)]) -> Reply:
-    """Create a model under this id, or replace it in one step."""
+    """Create a model under this id, or replace it in one step. With `If-None-Match: *` it only creates."""
     upload = await read_upload(call, FitRequest)
     if upload.fields.id not in (None, model_id):
         raise refusal("id", f"The path names model '{model_id}' and the field id another; leave the field out.")
-    return await _store(call, upload, model_id, replace=True, if_match=call.if_match)
+    if call.headers.get(b"if-none-match") != b"*":
+        return await _store(call, upload, model_id, replace=True, if_match=call.if_match)
+    try:
+        return await _store(call, upload, model_id)
+    except Conflict:
+        raise StaleVersion(f"Model '{model_id}' exists; leave If-None-Match out to replace it.") from None
 
 
 @router.patch("/models/{model_id}", **documented(Choices, Description, errors=[409]))

@@ -18,7 +18,8 @@ from service.registry import Entry
 
 router = APIRouter(tags=["predictions"])
 
-LOOP_MICROSECONDS = 2_000  # the most that one answer may keep the event loop to itself
+# How long one answer may keep the event loop to itself: as a rule, and when the index is of no help.
+LOOP_MICROSECONDS, WORST_LOOP_MICROSECONDS = 2_000, 50_000
 PREDICTION_TYPES, NEIGHBOR_TYPES = (JSON, CSV, PARQUET, NPY), (JSON, NPZ)
 
 
@@ -57,6 +58,8 @@ def _answer_at_once(call: Call, model_id: str, schema: type[NeighborsRequest], b
     if request.where or request.feature_names or (request.min_version or 0) > entry.version:
         return None
     if answers.cost(entry.model, request, len(request.rows)) > LOOP_MICROSECONDS:
+        return None
+    if answers.worst_cost(entry.model, len(request.rows)) > WORST_LOOP_MICROSECONDS:
         return None
     if (queries := entry.model.encoder.of_plain(request.rows)) is None:
         return None
