@@ -90,7 +90,7 @@ def gunzip(data: bytes, limit: int) -> bytes:
                 return head
             stream.seek(0)
             return stream.read(size)
-    except (OSError, EOFError, zlib_ng.error):
+    except (OSError, EOFError, zlib_ng.error):  # type: ignore[misc]  # its stub declares an instance
         raise Invalid("The gzip data is damaged or cut short; compress it again, or send it uncompressed.") from None
 
 
