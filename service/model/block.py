@@ -10,12 +10,15 @@ from service import work
 from service.model.space import Space
 from service.tables import Table
 
+SORTING_BYTES = 32  # a row
+
 
 class Lookup:
     """Finds the rows at which a column holds given values, in time that follows the matches."""
 
     def __init__(self, column: pl.Series) -> None:
         in_order = not column.has_nulls() and column.is_sorted()
+        work.reserve(0 if in_order else SORTING_BYTES * len(column))
         self._order = None if in_order else column.arg_sort().to_numpy()
         self._sorted = (column if self._order is None else column.gather(self._order)).rechunk()
 
@@ -34,8 +37,9 @@ class Block:
         assert table.labels is not None and table.ids is not None
         self.ids, self.weights = table.ids.rechunk(), table.weights
         self.metadata = tuple(column.rechunk() for column in table.metadata)
-        self.labels = table.labels.rechunk() if classes is None else None
-        self.targets = classes if self.labels is None else self.labels.cast(pl.Float64).to_numpy()
+        labels = table.labels.rechunk()
+        self.labels = labels if classes is None else None
+        self.targets = labels.cast(pl.Float64).to_numpy() if classes is None else classes
         work.reserve(table.numbers.nbytes * 2 + len(table) * (64 + 16 * len(codes)))
         values = space.filled(table.numbers)
         self.gaps = None if values is table.numbers else np.packbits(np.isnan(table.numbers), axis=1)
@@ -43,17 +47,20 @@ class Block:
             narrow = [column.astype(np.min_scalar_type(column.max())) for column in codes]
             values = np.column_stack([values, *narrow]).astype(np.result_type(values, np.float32, *narrow), copy=False)
         points = space.points(values)
-        space.check_directions(points)
+        space.check_directions(points, self.ids)
         self.index = space.index(points)
         self._values = values if space.projected else None
         self._n_numeric = space.n_numeric
-        self._lookups: dict[str | None, Lookup] = {}
+        self.lookups: dict[str | None, Lookup] = {}
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         return self.index.take(rows) if self._values is None else self._values[rows]
+
+    def feature(self, place: int) -> np.ndarray:
+        return self.index.column(place) if self._values is None else self._values[:, place]
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray:
         assert self.weights is not None
@@ -71,9 +78,9 @@ class Block:
 
     def lookup(self, name: str | None, column: Callable[[], pl.Series]) -> Lookup:
         """The lookup for a column, or for the ids with `None`, made when it is first needed."""
-        if name not in self._lookups:
-            self._lookups[name] = Lookup(column())
-        return self._lookups[name]
+        if name not in self.lookups:
+            self.lookups[name] = Lookup(column())
+        return self.lookups[name]
 
     @cached_property
     def nbytes(self) -> int:

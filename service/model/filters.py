@@ -19,12 +19,29 @@ Where = Mapping[str, Any]
 
 Conditions = tuple[tuple[str, frozenset[str | None]], ...]
 REMEMBERED = 16  # selections per part
+REMEMBERED_CHARACTERS = 4096  # of one selection's values, which are kept as its key
+MICROSECONDS_TO_SORT, MICROSECONDS_TO_SELECT = 0.3, 0.005  # a row
 
 
 def selections(rows: Rows, where: Where) -> list[Selection]:
     """The matching rows of each part."""
-    conditions = tuple((name, _texts(wanted)) for name, wanted in where.items())
+    conditions = _conditions(where)
     return [part.filters.get(conditions) or _select(rows, part, conditions) for part in rows.parts]
+
+
+def selection_cost(rows: Rows, where: Where) -> float:
+    """Roughly the microseconds that `selections` takes. The first filter on a column sorts it."""
+    conditions = _conditions(where)
+    return sum(
+        len(part.block) * (MICROSECONDS_TO_SELECT if name in part.block.lookups else MICROSECONDS_TO_SORT)
+        for part in rows.parts
+        if conditions not in part.filters
+        for name in where
+    )
+
+
+def _conditions(where: Where) -> Conditions:
+    return tuple((name, _texts(wanted)) for name, wanted in where.items())
 
 
 def _texts(wanted: Any) -> frozenset[str | None]:
@@ -38,7 +55,8 @@ def _select(rows: Rows, part: Part, conditions: Conditions) -> Selection:
     selection = part.block.index.select(found[part.alive(found)])
     if len(part.filters) >= REMEMBERED:
         part.filters.clear()
-    part.filters[conditions] = selection
+    if sum(len(text or "") for _, texts in conditions for text in texts) <= REMEMBERED_CHARACTERS:
+        part.filters[conditions] = selection
     return selection
 
 
@@ -48,7 +66,7 @@ def _matches(rows: Rows, block: Block, name: str, texts: frozenset[str | None]) 
         place = categories.index(name)
         codes = rows.categories[place].codes
         wanted = pl.Series([codes[text] for text in texts if text in codes], dtype=pl.Int32)
-        return block.lookup(name, partial(_codes, block, place - len(categories))).find(wanted)[0]
+        return block.lookup(name, partial(_codes, block, rows.space.n_numeric + place)).find(wanted)[0]
     if name in metadata:
         return block.lookup(name, lambda: block.metadata[list(metadata).index(name)]).find(
             _cells(texts, metadata[name])
@@ -57,8 +75,8 @@ def _matches(rows: Rows, block: Block, name: str, texts: frozenset[str | None]) 
     raise refusal("where", f"'{shorten(name)}' cannot be filtered on; where takes categories and metadata ({known}).")
 
 
-def _codes(block: Block, axis: int) -> pl.Series:
-    return pl.Series(block.index.column(axis).astype(np.int32))
+def _codes(block: Block, place: int) -> pl.Series:
+    return pl.Series(block.feature(place).astype(np.int32))
 
 
 def _cells(texts: frozenset[str | None], kind: Kind) -> pl.Series:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from service.errors import Fault, Invalid, NotFound, shorten
-from service.model.filters import Where, selections
+from service.model.filters import Where, selection_cost, selections
 from service.model.prediction import Neighbors, Prediction
 from service.model.projection import fit_projection
 from service.model.queries import Encoder
@@ -18,9 +18,14 @@ from service.model.settings import Choices, Weights, check, check_k, refusal, re
 from service.model.space import Space
 from service.model.state import State
 from service.search import merge
-from service.tables import Table
+from service.tables import Notice, Table
 
 REFIT_SHARE = 0.1
+GLANCE_CELLS = 1 << 16
+MICROSECONDS_A_WEIGHT = 0.01
+NOT_REFITTED: Notice = {
+    "msg": "The scaler and projection are those of earlier rows, as these cannot be fitted; PATCH {} says why."
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,12 @@ class Change:
 
     added: Table | None = None
     removed: pl.Series | None = None
+
+    @property
+    def ids(self) -> pl.Series | None:
+        """Of the earlier rows that do not outlast it."""
+        ids = [ids for ids in (self.removed, None if self.added is None else self.added.ids) if ids is not None]
+        return pl.concat(ids) if ids else None
 
 
 class Model:
@@ -57,7 +68,8 @@ class Model:
         return self._refitted(self.rows.table(rows), changes.over(self.state.choices), self.state)
 
     def _refitted(self, table: Table, choices: Choices, before: State) -> "Model":
-        kept = {"fits": before.fits + 1, "next_id": before.next_id, "warnings": before.warnings}
+        warnings = [warning for warning in before.warnings if warning != NOT_REFITTED]
+        kept = {"fits": before.fits + 1, "next_id": before.next_id, "warnings": warnings}
         return Model.restore(fit_state(table, choices).model_copy(update=kept), table)
 
     def add(self, table: Table) -> tuple["Model", Change]:
@@ -70,12 +82,10 @@ class Model:
             table, next_id = with_ids(table, next_id), next_id + len(table)
         elif self.schema.id_kind is None and len(replaced) < len(table):
             raise refusal("row_ids", "This model generates its ids: leave row_ids out, or give ids of rows to replace.")
-        scaling = self.state.scaling.covering(table.numbers)
         if self.rows.space.cosine:
             self.encoder.of_table(table)  # refuses a zero vector by its place in this request
-        self.rows.space.check_extent(scaling)
-        update = {"columns": table.schema, "next_id": next_id, "scaling": scaling}
-        return self._written(self.state.model_copy(update=update), replaced, table), Change(added=table)
+        state = self.state.model_copy(update={"columns": table.schema, "next_id": next_id})
+        return self._written(state, replaced, table), Change(added=table)
 
     def delete(self, ids: Sequence[str | int]) -> tuple["Model", Change]:
         """Ids may be given as text, as in a URL."""
@@ -92,8 +102,14 @@ class Model:
 
     def replay(self, change: Change, state: State) -> "Model":
         """Catch up with writes made elsewhere, which add up to `change` and left `state`."""
-        ids = [ids for ids in (change.removed, None if change.added is None else change.added.ids) if ids is not None]
-        return self._with(state, self._rows_of(pl.concat(ids) if ids else None), change.added)
+        return self._with(state, self._rows_of(change.ids), change.added)
+
+    def rebase(self, change: Change, state: State) -> "Model":
+        """Keep this fit, and take on the row writes that were made elsewhere during it and left `state`."""
+        own = self.state.model_copy(update={"fits": state.fits + 1, "next_id": state.next_id})
+        model = Model(own, self.rows)._written(own, self._rows_of(change.ids), change.added)
+        check_k(model.settings.k, model.n_rows)
+        return model
 
     def _with(self, state: State, removed: np.ndarray, added: Table | None) -> "Model":
         rows = replace(self.rows, schema=state.columns)
@@ -121,10 +137,28 @@ class Model:
         return found[found >= 0]
 
     def _written(self, state: State, removed: np.ndarray, added: Table | None) -> "Model":
-        changed = state.changed_rows + len(removed if added is None else added)
-        if changed > REFIT_SHARE * state.fitted_rows:
-            return self._refitted(self.rows.table_after(removed, added), state.choices, state)
-        return self._with(state.model_copy(update={"changed_rows": changed}), removed, added)
+        scaling, changed = state.scaling, len(removed)
+        if added is not None:
+            scaling, changed = scaling.covering(added.numbers), max(changed, len(added))
+            self.rows.space.check_extent(scaling)
+        state = state.model_copy(update={"scaling": scaling, "changed_rows": state.changed_rows + changed})
+        if state.changed_rows <= REFIT_SHARE * state.fitted_rows:
+            return self._with(state, removed, added)._forgetting(self.rows, removed)
+        table = self.rows.table_after(removed, added)
+        try:
+            return self._refitted(table, state.choices, state)
+        except Invalid:  # no fault of this write, as when another row lands on the new center under cosine
+            return Model.restore(_not_refitted(state, len(table)), table)._forgetting(self.rows, removed)
+
+    def _forgetting(self, before: Rows, removed: np.ndarray) -> "Model":
+        """Without the ends of the usual range that only removed rows held. A glance finds most that others hold."""
+        scaling, rows = self.state.scaling, self.rows
+        if not len(removed) or not (lost := scaling.ends_among(before.values(removed))).any():
+            return self
+        glance = rows.at(np.arange(min(rows.count, GLANCE_CELLS // len(self.schema.features))))
+        for place in np.flatnonzero((lost & ~scaling.ends_among(rows.values(glance))).any(axis=0)).tolist():
+            scaling = scaling.narrowed(place, rows.feature(place))
+        return Model(self.state.model_copy(update={"scaling": scaling}), rows)
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -144,9 +178,12 @@ class Model:
             distances, rows = merge(distances, rows, *later, parts[place].start)
         return Neighbors(distances, rows)
 
-    def cost(self, n_queries: int, k: int | None = None) -> float:
-        """Roughly the microseconds that a search takes at worst."""
-        return sum(part.block.index.cost(n_queries, k or self.settings.k) for part in self.rows.parts)
+    def cost(self, n_queries: int, k: int | None = None, where: Where | None = None) -> float:
+        """Roughly the microseconds that a search and a vote take at worst, with what they must first prepare."""
+        cost = sum(part.block.index.cost(n_queries, k or self.settings.k) for part in self.rows.parts)
+        if self.settings.class_weights and self.schema.weight_column and "_class_factors" not in vars(self):
+            cost += MICROSECONDS_A_WEIGHT * self.n_rows
+        return cost + selection_cost(self.rows, where) if where else cost
 
     def leave_one_out(self, rows: np.ndarray, k: int) -> Neighbors:
         """The neighbors of training rows. Each is left out by identity, so its duplicates still count."""
@@ -169,6 +206,12 @@ class Model:
             rows = self.rows.all()
             totals = np.bincount(self.rows.targets(rows), self.rows.weights(rows), len(totals))
         return 1 / np.where(totals > 0, totals, 1)
+
+
+def _not_refitted(state: State, n_rows: int) -> State:
+    warnings = state.warnings if NOT_REFITTED in state.warnings else [*state.warnings, NOT_REFITTED]
+    counts = {"fits": state.fits + 1, "fitted_rows": n_rows, "changed_rows": 0}
+    return state.model_copy(update={"warnings": warnings, **counts})
 
 
 def with_ids(table: Table, first: int = 0) -> Table:

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, ExitStack
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numba import boolean, float32, int64
@@ -195,7 +195,7 @@ def _standardized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @loose
 def _term(gap: float, is_category: bool, squared: bool) -> float:
-    size = min(abs(gap), np.float32(1)) if is_category else abs(gap)
+    size: Any = min(abs(gap), np.float32(1)) if is_category else abs(gap)
     return size * size if squared else size
 
 

@@ -90,6 +90,8 @@ class Encoder:
             numbers = values[:, : self._n_numeric]
             values = np.hstack([self._space.filled(numbers), values[:, self._n_numeric :]])
         points = self._space.points(values)
+        if warnings and self._space.magnifies:
+            self._space.check_reach(points)
         self._space.check_directions(points)
         return Queries(points, warnings)
 

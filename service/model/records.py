@@ -80,16 +80,22 @@ def page(rows: Rows, cursor: str | None, limit: int) -> tuple[list[dict[str, Any
     numbers = rows.at(np.arange(min(start, rows.count), min(start + limit + 1, rows.count)))
     if len(numbers) <= limit:
         return records(rows, numbers), None
-    mark = orjson.dumps([start + limit, rows.ids(numbers[-1:]).tolist()[0]])
+    mark = orjson.dumps([start + limit, rows.ids(numbers[-1:]).tolist()[0], rows.count])
     return records(rows, numbers[:-1]), base64.urlsafe_b64encode(mark).decode().rstrip("=")
 
 
 def _resume(rows: Rows, cursor: str) -> int:
-    """A cursor holds the next row's place and id, so that deleting rows already seen makes no page skip any."""
+    """A cursor holds the next row's place and id, and the row count, so that a delete makes no page skip a row.
+
+    If the next row itself is gone, every other row that went may have come before it, so some may be shown again.
+    """
     try:
-        place, id_ = orjson.loads(base64.urlsafe_b64decode(cursor + "=="))
+        place, id_, count = orjson.loads(base64.urlsafe_b64decode(cursor + "=="))
         place, row = max(0, int(place)), int(rows.find(pl.Series([id_], dtype=rows.parts[0].block.ids.dtype))[0])
+        lost = max(0, int(count) - rows.count)
     except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError):
         detail = "The cursor is not one that this model gave; pass next_cursor from the page before, or none."
         raise Invalid(detail, [Fault(("query", "cursor"), "not a cursor")]) from None
-    return place if row < 0 else min(place, row - int(np.searchsorted(rows.deleted, row)))
+    if row >= 0 and (moved := row - int(np.searchsorted(rows.deleted, row))) <= place:
+        return moved
+    return max(0, place - max(0, lost - (row < 0)))

@@ -38,7 +38,19 @@ class Part:
         return self.block.index.select(self.deleted, invert=True) if len(self.deleted) else None
 
     def alive(self, rows: np.ndarray) -> np.ndarray:
-        return ~np.isin(rows, self.deleted) if len(self.deleted) else np.ones(len(rows), bool)
+        if not len(self.deleted):
+            return np.ones(len(rows), bool)
+        return self.deleted.take(np.searchsorted(self.deleted, rows), mode="clip") != rows
+
+    def row_numbers(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.block)), self.deleted) + self.start
+
+    def without(self, numbers: np.ndarray) -> "Part":
+        """`numbers` are of distinct rows that are alive, in this part or any other."""
+        own = np.sort(numbers[(numbers >= self.start) & (numbers < self.start + len(self.block))]) - self.start
+        if not len(own):
+            return self
+        return Part(self.block, self.start, np.insert(self.deleted, np.searchsorted(self.deleted, own), own))
 
 
 @dataclass(frozen=True)
@@ -83,16 +95,11 @@ class Rows:
         )._merged()
 
     def _merged(self) -> "Rows":
-        """Leaves the first block alone: a refit rebuilds that."""
-        first, size = len(self.parts) - 1, len(self.parts[-1].block)
-        while first > 1 and len(self.parts[first - 1].block) <= max(SMALL_BLOCK, GROWTH * size * (size > SMALL_BLOCK)):
-            first -= 1
-            size += len(self.parts[first].block)
+        """With the last few blocks as one, less their deleted rows, if a merge is due."""
+        first = _first_to_merge([len(part.block) for part in self.parts])
         if first == len(self.parts) - 1:
             return self
-        rows = np.concatenate(
-            [np.delete(np.arange(len(part.block)), part.deleted) + part.start for part in self.parts[first:]]
-        )
+        rows = np.concatenate([part.row_numbers() for part in self.parts[first:]])
         table = self.table(rows)
         codes = [each.encode(column) for each, column in zip(self.categories, table.categories, strict=True)]
         block = Block(table, codes, self.targets(rows) if self.classes else None, self.space)
@@ -101,17 +108,13 @@ class Rows:
     def removing(self, rows: np.ndarray) -> "Rows":
         if not len(rows):
             return self
-        parts = []
-        for part in self.parts:
-            own = rows[(rows >= part.start) & (rows < part.start + len(part.block))] - part.start
-            parts.append(Part(part.block, part.start, np.union1d(part.deleted, own)) if len(own) else part)
         codes = self.values(rows)[:, self.space.n_numeric :].astype(np.int64).T
         return replace(
             self,
             classes=self.classes and self.classes.removing(self.targets(rows)),
             categories=tuple(each.removing(column) for each, column in zip(self.categories, codes, strict=True)),
             missing=self.missing - self.gather(Block.missing, rows).sum(axis=0),
-            parts=tuple(parts),
+            parts=tuple(part.without(rows) for part in self.parts),
         )
 
     @cached_property
@@ -155,6 +158,10 @@ class Rows:
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         return self.gather(Block.values, rows)
+
+    def feature(self, place: int) -> np.ndarray:
+        """One of the values of every row."""
+        return np.delete(np.concatenate([part.block.feature(place) for part in self.parts]), self.deleted)
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         return self.gather(lambda block, own: block.index.take(own), rows)
@@ -211,3 +218,15 @@ class Rows:
         if added is None:
             return kept.table()
         return concatenate([replace(kept, schema=added.schema).table(), added])
+
+
+def _first_to_merge(sizes: list[int]) -> int:
+    """The place from which on blocks become one. Never that of the first block: a refit rebuilds that.
+
+    New rows join small blocks until those outgrow SMALL_BLOCK. Only then do they take in larger ones.
+    """
+    first, merged = len(sizes) - 1, sizes[-1]
+    while first > 1 and sizes[first - 1] <= (SMALL_BLOCK if merged <= SMALL_BLOCK else GROWTH * merged):
+        first -= 1
+        merged += sizes[first]
+    return first

@@ -25,6 +25,17 @@ class Scaling(Frozen):
         low, high = np.fmin(self.low, np.fmin.reduce(numbers)), np.fmax(self.high, np.fmax.reduce(numbers))
         return self.model_copy(update={"low": low.tolist(), "high": high.tolist()})
 
+    def ends_among(self, values: np.ndarray) -> np.ndarray:
+        """(2, features): whether one of these rows holds `low`, and whether one holds `high`."""
+        numbers = values[:, : len(self.low)]
+        return np.array([(numbers == np.array(end)).any(axis=0) for end in (self.low, self.high)])
+
+    def narrowed(self, place: int, column: np.ndarray) -> "Scaling":
+        """With one feature's usual range no wider than these values make it."""
+        anew, low, high = fit_scaling(column[:, None], "none"), self.low.copy(), self.high.copy()
+        low[place], high[place] = max(low[place], anew.low[0]), min(high[place], anew.high[0])
+        return self.model_copy(update={"low": low, "high": high})
+
 
 def fit_scaling(numbers: np.ndarray, scaler: Scaler) -> Scaling:
     """`numbers` is (rows, features), with NaN for a gap. Gaps count as the median."""

@@ -6,12 +6,13 @@ and then the codes.
 """
 
 import numpy as np
+import polars as pl
 from numba import float64, int64
 
 from service import work
-from service.errors import Fault, Invalid
+from service.errors import Fault, Invalid, shorten
 from service.jit import given, kernel
-from service.matrices import unit_vectors
+from service.matrices import row_slices, unit_vectors
 from service.model.projection import CELLS_AT_ONCE, Projection, project
 from service.model.scaling import Scaling
 from service.model.settings import Settings, refusal
@@ -19,6 +20,7 @@ from service.search import Index
 from service.tables import Schema
 
 LARGEST_SCALED = 1e140  # sums of squares of such values still fit float64
+LARGEST_SCALED_QUERY = 1e300  # and so does a distance from such a value
 
 
 class Space:
@@ -30,6 +32,7 @@ class Space:
             self._factors = np.array([settings.weight_of(feature.name) for feature in schema.numeric]) / scaling.scales
             self.check_extent(scaling)
         self.projected = projection is not None
+        self.magnifies = self.projected or bool((self._factors > LARGEST_SCALED).any())  # may put a query out of reach
         names, centers, factors = [feature.name for feature in schema.numeric], self._centers, self._factors
         if projection:
             self._origin, self._matrix = np.array(projection.origin), np.array(projection.matrix)
@@ -77,14 +80,25 @@ class Space:
             centers=self.centers,
         )
 
-    def check_directions(self, points: np.ndarray) -> None:
-        """Under cosine, refuse a point that has no direction."""
+    def check_directions(self, points: np.ndarray, ids: pl.Series | None = None) -> None:
+        """Under cosine, refuse a point that has no direction. A training row may be in no request, so it goes by id."""
         if self.cosine and not (directed := ((points != self.centers) & (self.factors != 0)).any(axis=1)).all():
             row = int(directed.argmin())
+            name = f"Row {row}" if ids is None else f"The row with id '{shorten(ids[row])}'"
             raise Invalid(
-                f"Row {row} is a zero vector once scaled, so it has no cosine distance; remove it or use minkowski.",
+                f"{name} is a zero vector once scaled, so it has no cosine distance; remove it or use minkowski.",
                 [Fault(("body", "rows", row), "zero vector")],
             )
+
+    def check_reach(self, points: np.ndarray) -> None:
+        """Refuse a query whose distances float64 cannot hold."""
+        for rows in row_slices(points.shape):
+            with np.errstate(over="ignore", invalid="ignore"):
+                scaled = (points[rows, : len(self.centers)] - self.centers) * self.factors[: len(self.centers)]
+            if not (near := abs(scaled) <= LARGEST_SCALED_QUERY).all():
+                row = rows.start + int(near.all(axis=1).argmin())
+                detail = f"Scaled and weighted, a value of row {row} passes 1e300; check its unit."
+                raise Invalid(detail, [Fault(("body", "rows", row), "too far from the training rows")])
 
     def shares(self, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
         """Each axis's share of the distance to the power p, for points (m, axes) and (m, k, axes)."""

@@ -1,6 +1,7 @@
 """Integer codes for the classes of a model, or for the categories of one feature."""
 
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import polars as pl
 
 UNSEEN = -1
 FEW = 256  # below this many cells, Python is quicker than a call to polars
-ENTRY_BYTES = 160
+ENTRY_BYTES = 100  # beside the value itself
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Vocabulary:
     values: list[Any] = field(default_factory=list)
     codes: dict[Any, int] = field(default_factory=dict)
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    nbytes: int = 0
 
     def encode(self, column: pl.Series) -> np.ndarray:
         if len(column) <= FEW:
@@ -40,18 +42,18 @@ class Vocabulary:
         grown = self
         if new := [value for value in dict.fromkeys(cells.to_list()) if value not in self.codes]:
             places = {value: len(self.values) + place for place, value in enumerate(new)}
-            grown = Vocabulary(self.values + new, self.codes | places, np.pad(self.counts, (0, len(new))))
+            nbytes = self.nbytes + ENTRY_BYTES * len(new) + sum(map(sys.getsizeof, new))
+            grown = Vocabulary(self.values + new, self.codes | places, np.pad(self.counts, (0, len(new))), nbytes)
         codes = grown.encode(column)
-        return Vocabulary(
-            grown.values, grown.codes, grown.counts + np.bincount(codes, minlength=len(grown.values))
-        ), codes
+        return replace(grown, counts=grown.counts + np.bincount(codes, minlength=len(grown.values))), codes
 
     def removing(self, codes: np.ndarray) -> "Vocabulary":
         counts = self.counts - np.bincount(codes, minlength=len(self.values))
-        kept = (
-            self.codes if counts[codes].all() else {value: code for value, code in self.codes.items() if counts[code]}
-        )
-        return Vocabulary(self.values, kept, counts)
+        gone = set(codes[counts[codes] == 0].tolist())
+        kept = self.codes.copy() if gone else self.codes
+        for code in gone:
+            del kept[self.values[code]]
+        return replace(self, codes=kept, counts=counts)
 
     def count(self, value: Any) -> int:
         return int(self.counts[self.codes[value]]) if value in self.codes else 0
@@ -66,7 +68,3 @@ class Vocabulary:
         ranks = np.full(len(self.values), UNSEEN, np.int32)
         ranks[[self.codes[value] for value in self.ascending]] = np.arange(len(self.codes))
         return ranks
-
-    @property
-    def nbytes(self) -> int:
-        return ENTRY_BYTES * len(self.values)

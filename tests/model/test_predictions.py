@@ -175,3 +175,22 @@ def test_row_and_class_weights_change_the_vote(fit):
     assert fit([row[:1] for row in rows], labels).predict([[0]]) == ["a"]
     assert fit([row[:1] for row in rows], labels, class_weights="balanced").predict([[0]]) == ["b"]
     assert fit(rows, labels, names=["x", "w"], roles={"weight_column": "w"}).predict([[0]]) == ["b"]
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"metric": "cosine", "scaler": "standard"}, {"projection": {"method": "pca", "dimensions": 2}}]
+)
+def test_a_query_whose_distance_would_overflow_is_refused(fit, settings):
+    model = fit([[row * 1e-250, row % 3 * 1e-250] for row in range(8)], list("abababab"), k=1, **settings)
+    assert model.predict([[1e10, 0]]) != [None]
+    with pytest.raises(Invalid, match="row 1 passes 1e300"):
+        model.predict([[0, 0], [1e100, -1e100]])
+
+
+def test_the_cost_of_a_filter_counts_the_work_that_it_has_not_done_yet(fit):
+    model = fit([[row, "abc"[row % 3]] for row in range(900)], ["a"] * 900)
+    first = model.model.cost(1, where={"x1": "a"})
+    model.predict([[0, "a"]], where={"x1": "a"})
+    assert (
+        first > model.model.cost(1, where={"x1": "b"}) > model.model.cost(1, where={"x1": "a"}) == model.model.cost(1)
+    )

@@ -86,3 +86,36 @@ def test_an_export_gives_the_same_model_back_without_refitting(fit):
     back = type(model)(import_model(File(export_model(model.model), "application/vnd.apache.parquet")))
     assert back.model.state == model.model.state
     assert back.explain([40, "a"]) == model.explain([40, "a"])
+
+
+def test_deleting_a_page_and_the_row_after_it_skips_none(fit):
+    model = line(fit, 50)
+    cursor = page(model.model.rows, None, 7)[1]
+    assert page(model.delete(*range(8)).model.rows, cursor, 1)[0][0]["id"] == 8
+    assert page(model.delete(7).model.rows, cursor, 1)[0][0]["id"] == 8
+    assert page(model.delete(0, 1).add([[7]], ["a"], [7]).model.rows, cursor, 1)[0][0]["id"] == 8
+
+
+@pytest.mark.parametrize("projection", [None, {"method": "pca", "dimensions": 1}])
+def test_a_removed_outlier_is_in_no_export_and_silences_no_warning(fit, projection):
+    added = line(fit, projection=projection).add([[987654]], ["a"])
+    fitted = added.change()
+    assert not added.queries([[900000]]).warnings
+    for model in (added.delete(100), added.add([[5]], ["a"], [100]), fitted.delete(100)):
+        assert "far above" in model.queries([[900000]]).warnings[0]["msg"]
+        assert b"987654" not in export_model(model.model)
+    assert not added.add([[987654]], ["a"]).delete(100).queries([[900000]]).warnings
+
+
+def test_a_write_is_made_even_if_the_rows_that_it_leaves_cannot_be_refitted(fit):
+    model = fit([[0, 0], [1, 1], [2, 2], [9, 5]], list("abcd"), k=1, metric="cosine", scaler="standard").delete(3)
+    assert model.predict([[1, 1]]) == ["b"]
+    assert "PATCH {}" in describe(model.model)["warnings"][0]["msg"]
+    with pytest.raises(Invalid, match="row with id '1' is a zero vector"):
+        model.change()
+    assert describe(model.add([[7, 3]], ["e"]).model)["warnings"] == []
+
+
+def test_memory_counts_the_text_of_categories(fit):
+    rows = [[f"{row:010000}"] for row in range(100)]
+    assert 1_000_000 < fit(rows, ["a"] * 100, roles={"categorical": ["x0"]}).model.nbytes < 1_200_000
