@@ -17,12 +17,14 @@ POLL_SECONDS = 0.2
 TIDY_SECONDS = 0.5
 SILENCE_SECONDS = 5  # a database that takes longer to answer a poll counts as away
 RETRY_SECONDS = 5
+QUIET_SECONDS = 3600  # with no write, after which a model is rewritten for the sake of even one deleted row
 
 
 class Keeper:
     def __init__(self, store: Store, memory: Memory) -> None:
         self._store, self._memory, self._upkeep = store, memory, Upkeep(store)
         self.untidy: set[str] = set()
+        self._written_at: dict[str, float] = {}
         self._failed = False
         self._asked_at: float | None = None
         self._job = work.Job()
@@ -83,7 +85,15 @@ class Keeper:
             return
         self._upkeep.give_space_back()
         for model_id in list(self.untidy):
-            work.checkpoint()
             self.untidy.discard(model_id)
-            if entry := self._memory.held_for(model_id):
-                self._upkeep.compact(model_id, entry.version, entry.model)
+            self._written_at[model_id] = time.monotonic()
+            self._compact(model_id, quiet=False)
+        for model_id, written_at in list(self._written_at.items()):
+            if time.monotonic() - written_at > QUIET_SECONDS:
+                del self._written_at[model_id]
+                self._compact(model_id, quiet=True)
+
+    def _compact(self, model_id: str, *, quiet: bool) -> None:
+        work.checkpoint()
+        if entry := self._memory.held_for(model_id):
+            self._upkeep.compact(model_id, entry.version, entry.model, quiet=quiet)

@@ -14,7 +14,7 @@ import polars as pl
 from service import work
 from service.errors import Conflict, NotFound, StaleVersion, Unavailable, shorten
 from service.model import Change, Choices, Model, with_ids
-from service.registry.entry import Draft, Entry, IfMatch, Status
+from service.registry.entry import ANY_VERSION, Draft, Entry, IfMatch, Status
 from service.registry.keeper import Keeper
 from service.registry.memory import Memory, Slot, turn
 from service.registry.paging import cursor_after, id_before, is_id
@@ -102,7 +102,29 @@ class Registry:
         return entry, not (before and before.live)
 
     def refit(self, model_id: str, changes: Choices, *, if_match: IfMatch = None) -> Entry:
-        return self._update(model_id, lambda model: (model.refit(changes), Change()), if_match)[0]
+        with self._writing(model_id) as slot:
+            attempts = _attempts(model_id)
+            while True:
+                current = self._current(slot)
+                _check_version(model_id, current.head, if_match)
+                refitted: Entry | None = Entry.of(current.head, current.model.refit(changes))
+                while refitted:
+                    if entry := self._commit(slot, refitted.head, refitted.model, None, whole=False):
+                        return entry
+                    next(attempts)
+                    refitted = self._rebased(refitted, current.model) if if_match in (None, ANY_VERSION) else None
+
+    def _rebased(self, refitted: Entry, source: Model) -> Entry | None:
+        """A refit of `source` with the writes that overtook it, if all were to rows. A new one could lose again."""
+        assert isinstance(self._store, Store)
+        stored = self._store.read(refitted.id, refitted.version)
+        if (
+            not stored
+            or stored.whole
+            or (stored.state.choices, stored.state.columns) != (source.state.choices, source.schema)
+        ):
+            return None
+        return Entry.of(stored.head, refitted.model.rebase(stored.change, stored.state))
 
     def add_rows(
         self, model_id: str, read: Callable[[Model], Table], *, if_match: IfMatch = None

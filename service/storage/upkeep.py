@@ -31,12 +31,13 @@ class Upkeep:
         self._store, self._database = store, store.database
         self._swept_at = time.monotonic()
 
-    def compact(self, model_id: str, version: int, model: Model) -> None:
-        """Rewrite the model if enough of its stored rows are dead, and otherwise fold its small segments."""
+    def compact(self, model_id: str, version: int, model: Model, *, quiet: bool = False) -> None:
+        """Rewrite the model if enough stored rows are dead, or any of a quiet one. Otherwise fold small segments."""
         listed = sa.select(segments).where(segments.c.model_id == model_id).order_by(segments.c.version)
         with self._database.reading() as connection:
             found = connection.execute(listed).all()
-        if sum(row.n_rows for row in found if row.version <= version) > (1 + DEAD_SHARE) * model.n_rows:
+        dead = sum(row.n_rows for row in found if row.version <= version) - model.n_rows
+        if dead > (0 if quiet and found and found[-1].version <= version else DEAD_SHARE * model.n_rows):
             self._rewrite(model_id, version, model)
         elif len(found) > FOLD_AT:
             for run in _runs(found[1:]):

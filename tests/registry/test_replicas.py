@@ -3,7 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from service.errors import Conflict, NotFound, Unavailable
+from service import work
+from service.errors import Conflict, NotFound, StaleVersion, Unavailable
 from service.model import Choices
 from service.storage import Store
 from tests.registry.support import add, draft, line, opened, rows_of, scalar
@@ -137,3 +138,39 @@ def test_whole_labels_that_were_stored_before_the_first_fraction_are_read_back(r
     written, _ = add(first, "m", [[2]], [0.5])
     with opened(database_url) as third:
         assert rows_of(second.get("m", 3)) == rows_of(third.get("m")) == rows_of(written)
+
+
+def overtaking(write):
+    """A job during which `write` is made whenever a model of 100 rows or more is about to be indexed."""
+
+    def claim(size):
+        if size > 100 * 64:
+            with work.running(work.Job()):
+                write()
+
+    return work.running(work.Job(claim))
+
+
+def test_a_refit_that_row_writes_always_overtake_is_made_and_loses_none(replicas, database_url):
+    first, second = replicas
+    first.create("m", line(1000))
+    with overtaking(lambda: second.delete_rows("m", [str(add(second, "m", [[0.5]], ["new"])[1].item() - 1000)])):
+        refitted = first.refit("m", Choices(k=7, scaler="minmax"))
+    overtaken = (refitted.version - 2) // 2
+    assert overtaken > 0
+    assert [row["id"] for row in rows_of(refitted)] == list(range(overtaken, 1000 + overtaken))
+    with opened(database_url) as third:
+        for entry in (second.get("m", refitted.version), third.get("m")):
+            assert (entry.model.state, rows_of(entry)) == (refitted.model.state, rows_of(refitted))
+            assert entry.model.rows.space.factors == pytest.approx([1 / 999])
+    assert add(first, "m", [[1]], ["odd"])[1].item() == 1000 + overtaken
+
+
+def test_a_refit_that_is_overtaken_keeps_other_settings_and_heeds_if_match(replicas):
+    first, second = replicas
+    first.create("m", line(1000))
+    with overtaking(lambda: second.get("m").version > 1 or second.refit("m", Choices(p=1))):
+        settings = first.refit("m", Choices(k=7)).model.settings
+    assert (settings.k, settings.p) == (7, 1)
+    with overtaking(lambda: add(second, "m", [[0.5]], ["new"])), pytest.raises(StaleVersion):
+        first.refit("m", Choices(k=9), if_match={3})

@@ -93,3 +93,13 @@ def test_sqlite_gives_the_space_of_deleted_rows_and_models_back(sqlite_url, tmp_
         wait_until(lambda: megabytes() < 0.5)
     with opened(sqlite_url) as registry:
         assert rows_of(registry.get("kept")) == rows_of(kept)
+
+
+def test_one_deleted_row_leaves_the_database_once_the_model_is_quiet(database_url, monkeypatch):
+    monkeypatch.setattr("service.registry.keeper.QUIET_SECONDS", 0.1)
+    with opened(database_url) as registry:
+        registry.create("m", line(1000))
+        written = registry.delete_rows("m", ["7"])
+        wait_until(lambda: scalar(database_url, "SELECT sum(n_rows) FROM knn_segments") == 999)
+    with opened(database_url) as registry:
+        assert rows_of(registry.get("m")) == rows_of(written)
