@@ -7,7 +7,6 @@ import httptools
 from starlette.exceptions import HTTPException
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from service.api.bodies import STALL_SECONDS
 from service.api.problems import PROBLEM, problem_of
 from service.api.replies import encode
 
@@ -50,7 +49,7 @@ class JoiningTransport:
 
 class Connection(HttpToolsProtocol):
     transport: Any
-    patience: float = STALL_SECONDS + 5  # so that a route which is reading a body answers with its 408 first
+    patience: float = 80  # seconds: longer than a route waits for a body, and than an idle connection is kept
     _received = _head_start = 0
 
     def connection_made(self, transport: Any) -> None:
@@ -112,9 +111,9 @@ class Connection(HttpToolsProtocol):
     def _watch(self, before: tuple[int, int] | None) -> None:
         """A caller that stops sending or reading would keep its memory for ever, and the server from stopping."""
         unsent = self.transport.get_write_buffer_size()
-        sending = self._in_head or (self.cycle.more_body and not self.cycle.response_complete)
-        unfinished = sending and not self.flow.read_paused
-        progress = (self._received, self.transport.written - unsent) if unsent or unfinished else None
+        callers_turn = self._in_head or self.cycle.more_body or self.cycle.response_complete
+        awaited = callers_turn and not self.flow.read_paused
+        progress = (self._received, self.transport.written - unsent) if unsent or awaited else None
         if progress and progress == before:
             self.transport.abort()
         else:

@@ -30,7 +30,7 @@ STATUSES: dict[type[Exception], int] = {
     errors.OutOfSpace: 507,
     MemoryError: 507,
 }
-_TITLES = {413: "Too large", 422: "Invalid request", CALLER_LEFT: "Canceled"}
+_TITLES = {413: "Too large", 414: "URL too long", 422: "Invalid request", CALLER_LEFT: "Canceled"}
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 _PLAINER = {
     "string_pattern_mismatch": "an id should be 1 to 64 letters, digits, '.', '_' or '-', the first a letter or digit",

@@ -17,7 +17,7 @@ from service.api.bodies import SMALL_BYTES, json_object, validated
 from service.api.inference_schemas import InferRequest, Input
 from service.api.replies import JSON, OBJECT_OVERHEAD, Reply, encode, encode_in_slices
 from service.errors import Invalid, TooLarge, shorten
-from service.tables import File, JsonRows, Schema, Source
+from service.tables import MAX_FEATURES, File, JsonRows, Schema, Source
 from service.tables.json_body import JsonArray, pieces
 
 HEADER_LENGTH = b"inference-header-content-length"
@@ -64,7 +64,8 @@ def _split_data(text: bytes) -> tuple[bytes, list[Any]]:
     rest, copied = bytearray(), 0
     arrays: list[Any] = []
     while key := _next_data(text, copied, MAX_JSON_BYTES - len(rest)):
-        work.checkpoint()
+        if len(arrays) == MAX_FEATURES:
+            raise Invalid(f"The request has more than {MAX_FEATURES:,} inputs; send one tensor of shape [n, d].")
         rest += text[copied : key.end()] + b"%d]" % len(arrays)
         arrays.append(JsonArray(text, key.end() - 1, "data"))
         copied = arrays[-1].end

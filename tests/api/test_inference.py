@@ -149,3 +149,10 @@ def test_a_wrong_value_in_a_large_json_batch_is_named(client, last, cause):
 
 def test_json_that_is_large_apart_from_its_data_is_refused(client):
     ok(client.post("/v2/models/fruit/infer", json=infer_body([1, 2], [1, 2], id="a" * 2**23)), 413)
+
+
+def test_more_inputs_than_a_model_has_features_are_refused(client):
+    assert (
+        "10,000 inputs"
+        in ok(client.post("/v2/models/fruit/infer", json={"inputs": [{"data": []}] * 10_001}), 422)["error"]
+    )

@@ -68,3 +68,11 @@ def test_components_map_rows_as_scikit_learn_does(client):
 def test_components_need_two_numeric_features(client):
     ok(client.put("/models/thin", json={"rows": [[1, "a"], [2, "b"]], "labels": ["a", "b"]}), 201)
     problem(client.get("/models/thin/components"), 422)
+
+
+def test_tuning_that_is_to_be_applied_starts_from_another_replicas_latest_write(serve, database_url):
+    writer, tuner = serve(database=database_url), serve(database=database_url)
+    ok(writer.post("/models", json=FRUIT), 201)
+    ok(tuner.get("/models/fruit"))
+    version = ok(writer.patch("/models/fruit", json={"k": 1}))["version"]
+    assert ok(tuner.post("/models/fruit/tune", json={"time_budget_s": 0.1, "apply": True}))["version"] > version

@@ -34,27 +34,32 @@ DATATYPES = {"text": "BYTES", "integer": "INT64", "number": "FP64", "boolean": "
 
 @router.get("", **documented(gives=ServerMetadata))
 async def v2_describe_server() -> Reply:
+    """The server's name, version and extensions."""
     return json_reply({"name": "knn-service", "version": version("knn-service"), "extensions": ["binary_tensor_data"]})
 
 
 @router.get("/health/live", **documented(gives=Liveness))
 async def v2_check_health() -> Reply:
+    """Whether the process is alive."""
     return json_reply({"live": True})
 
 
 @router.get("/health/ready", **documented(gives=Readiness, errors=[503]))
 async def v2_check_readiness(call: CurrentCall) -> Reply:
+    """Whether models can be served."""
     call.context.require_ready()
     return json_reply({"ready": True})
 
 
 @router.get("/models/{model_id}", **documented(gives=ModelMetadata))
 async def v2_describe_model(call: CurrentCall, model_id: ModelId) -> Reply:
+    """A model's current version, inputs and outputs."""
     return _metadata(await call.entry(model_id))
 
 
 @router.get("/models/{model_id}/ready", **documented(gives=Readiness))
 async def v2_check_model(call: CurrentCall, model_id: ModelId) -> Reply:
+    """Whether a model exists."""
     return json_reply({"name": (await call.entry(model_id)).id, "ready": True})
 
 
@@ -66,11 +71,13 @@ async def v2_infer(call: CurrentCall, model_id: ModelId) -> Reply:
 
 @router.get("/models/{model_id}/versions/{version}", **documented(gives=ModelMetadata))
 async def v2_describe_version(call: CurrentCall, model_id: ModelId, version: Version) -> Reply:
+    """A model's inputs and outputs, if it is at this version."""
     return _metadata(await _at_version(call, model_id, version))
 
 
 @router.get("/models/{model_id}/versions/{version}/ready", **documented(gives=Readiness))
 async def v2_check_version(call: CurrentCall, model_id: ModelId, version: Version) -> Reply:
+    """Whether a model is at this version."""
     return json_reply({"name": (await _at_version(call, model_id, version)).id, "ready": True})
 
 
@@ -78,6 +85,7 @@ async def v2_check_version(call: CurrentCall, model_id: ModelId, version: Versio
     "/models/{model_id}/versions/{version}/infer", **documented(InferRequest, InferResponse, also=[tensors.BINARY])
 )
 async def v2_infer_version(call: CurrentCall, model_id: ModelId, version: Version) -> Reply:
+    """Predict, if the model is at this version."""
     return await _infer(call, await read_bytes(call), await _at_version(call, model_id, version))
 
 

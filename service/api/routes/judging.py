@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
@@ -37,6 +38,10 @@ async def tune(call: CurrentCall, model_id: ModelId) -> Response:
     """Search for better settings. With `Accept: text/event-stream`: `progress` events, then `result` or `error`."""
     request, lane = (await read_upload(call, TuneRequest)).fields, call.context.lanes.long
     entry = await call.entry(model_id, request.min_version)
+    if request.apply:  # another worker's write that this one has yet to see would end the tuning in a 409
+        with suppress(StaleVersion):
+            await call.entry(model_id, entry.version + 1)
+        entry = await call.entry(model_id)
     if preferred(call.headers.get(b"accept"), (JSON, EVENTS)) == EVENTS:
         lane.admit()
         return EventStream(_tuning_events(call, entry, request))
