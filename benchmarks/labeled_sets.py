@@ -37,7 +37,7 @@ def _from_debian(package: str, name: str, label: str) -> pd.DataFrame:
     frame = (
         r_table(package, name).rename(columns=str).drop(columns="Id", errors="ignore").rename(columns={label: LABEL})
     )
-    return frame.astype({column: "str" for column in frame.select_dtypes(["category", "boolean"])})
+    return frame.astype(dict.fromkeys(frame.select_dtypes(["category", "boolean"]), "str"))
 
 
 CLASSIFICATION: dict[str, Callable[[], pd.DataFrame]] = {

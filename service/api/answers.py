@@ -66,7 +66,7 @@ def cost(model: Model, request: NeighborsRequest, n_rows: int) -> float:
     size: float = row_bytes(model, request)
     if isinstance(request, PredictRequest) and request.explain:  # a row's text may be of any length
         size += k * TEXT_SHARE * model.nbytes / model.n_rows
-    return model.cost(n_rows, k) + n_rows * size * MICROSECONDS_A_BYTE
+    return model.cost(n_rows, k, request.where) + n_rows * size * MICROSECONDS_A_BYTE
 
 
 def worst_cost(model: Model, n_rows: int) -> float:

@@ -179,7 +179,7 @@ class Model:
         return Neighbors(distances, rows)
 
     def cost(self, n_queries: int, k: int | None = None, where: Where | None = None) -> float:
-        """Roughly the microseconds that a search and a vote take at worst, with what they must first prepare."""
+        """Roughly the microseconds that a search and a vote take, with what they must first prepare."""
         cost = sum(part.block.index.cost(n_queries, k or self.settings.k) for part in self.rows.parts)
         if self.settings.class_weights and self.schema.weight_column and "_class_factors" not in vars(self):
             cost += MICROSECONDS_A_WEIGHT * self.n_rows

@@ -14,7 +14,7 @@ from service.errors import shorten
 from service.jit import given, kernel
 from service.model.rows import Rows
 from service.model.scaling import Scaling
-from service.tables import MAX_MAGNITUDE, Notice, Table, category_text, datetime_seconds
+from service.tables import MAX_MAGNITUDE, Notice, Table, category_text, datetime_seconds, item_names, list_name
 
 MAX_WARNINGS = 20
 _NUMBERS = {int, float, type(None)}
@@ -35,7 +35,8 @@ class Encoder:
         places = {feature.name: place for place, feature in enumerate(schema.features)}
         self._by_name = _getter([feature.name for feature in self._features])
         self._by_place = _getter([places[feature.name] for feature in self._features]) if schema.categorical else None
-        self._dates = schema.dates
+        self._dates, column = schema.dates, list_name(schema.names[0])
+        self._vector = column if column != schema.names[0] and schema.names == item_names(column, self._width) else None
         self._low = np.maximum([*scaling.low, *[0] * len(schema.categorical)], -MAX_MAGNITUDE)
         self._high = np.minimum([*scaling.high, *[np.inf] * len(schema.categorical)], MAX_MAGNITUDE)
 
@@ -64,6 +65,8 @@ class Encoder:
         return self._finish(values, [self._warning(values, row, place, ()) for row, place in unusual.tolist()])
 
     def _plain_row(self, row: Any) -> Sequence[Any]:
+        if self._vector and type(row) is dict and type(row.get(self._vector)) is list:
+            row = row[self._vector]
         if type(row) is dict:
             row = self._by_name(row)
         elif type(row) is not list or len(row) != self._width:

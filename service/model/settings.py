@@ -1,14 +1,13 @@
 """A model's settings: what a caller may choose, and what holds once the defaults are filled in."""
 
 import math
-import re
 from typing import Annotated, Any, Literal
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, Strict
 
 from service.errors import Fault, Invalid, listing, shorten
-from service.tables import MAX_MAGNITUDE, Schema, Table
+from service.tables import MAX_MAGNITUDE, Schema, Table, list_name
 
 MAX_K = 10_000
 DEFAULT_K = 3
@@ -73,7 +72,7 @@ class Settings(Frozen):
     def weight_of(self, feature: str) -> float:
         """A weight for the list-valued column `v` holds for each of `v[0]`, `v[1]`, ..."""
         weights = self.feature_weights
-        return weights.get(feature, weights.get(_column_of(feature), 1.0)) if weights else 1.0
+        return weights.get(feature, weights.get(list_name(feature), 1.0)) if weights else 1.0
 
 
 def resolve(choices: Choices, table: Table) -> Settings:
@@ -124,17 +123,13 @@ def refusal(field: str, detail: str) -> Invalid:
 def _check_feature_weights(settings: Settings, names: list[str]) -> None:
     if not settings.feature_weights:
         return
-    if unknown := sorted(set(settings.feature_weights) - set(names) - set(map(_column_of, names))):
+    if unknown := sorted(set(settings.feature_weights) - set(names) - set(map(list_name, names))):
         raise refusal(
             "feature_weights",
             f"There is no feature '{shorten(unknown[0])}' to weigh; the features are {listing(names)}.",
         )
     if not any(map(settings.weight_of, names)):
         raise refusal("feature_weights", "Every feature has weight 0; give at least one a positive weight.")
-
-
-def _column_of(feature: str) -> str:
-    return re.sub(r"\[\d+\]$", "", feature)
 
 
 def _task_of(labels: pl.Series) -> Task:

@@ -15,7 +15,7 @@ from service import work
 from service.errors import Conflict, NotFound, StaleVersion, Unavailable, shorten
 from service.model import Change, Choices, Model, with_ids
 from service.registry.entry import ANY_VERSION, Draft, Entry, IfMatch, Status
-from service.registry.keeper import Keeper
+from service.registry.keeper import POLL_SECONDS, Keeper
 from service.registry.memory import Memory, Slot, turn
 from service.registry.paging import cursor_after, id_before, is_id
 from service.settings import Settings
@@ -31,8 +31,8 @@ Page = tuple[list[dict[str, Any]], str | None]
 class Registry:
     """Every method is thread-safe."""
 
-    def __init__(self, store: Store | Unstored, memory_limit: int) -> None:
-        self._store = store
+    def __init__(self, store: Store | Unstored, memory_limit: int, *, shared: bool = False) -> None:
+        self._store, self._shared = store, shared
         self._memory = Memory(memory_limit, can_evict=isinstance(store, Store))
         self._keeper = Keeper(store, self._memory) if isinstance(store, Store) else None
         self.peek = self._memory.peek
@@ -41,7 +41,8 @@ class Registry:
     @classmethod
     def open(cls, settings: Settings) -> Self:
         store = Unstored() if settings.database.lower() == "none" else Store(settings.database)
-        return cls(store, settings.max_memory // settings.workers)
+        shared = settings.workers > 1 or settings.database.startswith("postgres")
+        return cls(store, settings.max_memory // settings.workers, shared=shared)
 
     def close(self) -> None:
         if self._keeper:
@@ -99,6 +100,8 @@ class Registry:
                 while not (entry := self._commit(slot, before, model, segment, whole=True)):
                     next(attempts)
                     before = self._replaceable(slot.id, replace, if_match)
+        if self._shared and before and not before.live:
+            _let_others_hear(before)
         return entry, not (before and before.live)
 
     def refit(self, model_id: str, changes: Choices, *, if_match: IfMatch = None) -> Entry:
@@ -228,6 +231,12 @@ class Registry:
     def _mark_untidy(self, model_id: str) -> None:
         if self._keeper:
             self._keeper.untidy.add(model_id)
+
+
+def _let_others_hear(deletion: Head) -> None:
+    """A new model is to be found at once, and a replica that has not heard of the delete still serves the old one."""
+    waited = (datetime.now(UTC) - deletion.updated_at).total_seconds()
+    time.sleep(max(0, 2 * POLL_SECONDS - max(0, waited)))
 
 
 def _following(model_id: str, before: Head | None) -> Head:

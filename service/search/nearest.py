@@ -97,6 +97,11 @@ def _insert(distances: Any, rows: Any, length: int, distance: float, row: int) -
     """Moves the worse entries up by one, eight at a time, dropping the last."""
     place = length - 8
     upper, upper_rows = load(distances, place, 8), load(rows, place, 8)
+    while distances[place - 1] > distance:  # all eight move, and none need be compared
+        lower, lower_rows = load(distances, place - 8, 8), load(rows, place - 8, 8)
+        store(distances, place, shifted(lower, upper))
+        store(rows, place, shifted(lower_rows, upper_rows))
+        place, upper, upper_rows = place - 8, lower, lower_rows
     while True:
         lower, lower_rows = load(distances, place - 8, 8), load(rows, place - 8, 8)
         moved, moved_rows = shifted(lower, upper), shifted(lower_rows, upper_rows)

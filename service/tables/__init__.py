@@ -8,6 +8,7 @@ from service.tables.formats import gunzip, is_file_type
 from service.tables.json_body import split_body
 from service.tables.known import Purpose, read_known
 from service.tables.new import read_new
+from service.tables.raw import item_names, list_name
 from service.tables.scalars import category_text, datetime_seconds, shown_category, shown_datetime
 from service.tables.source import File, JsonRows, Roles, Source
 from service.tables.stored import from_parquet, parquet_note, to_parquet
@@ -37,6 +38,8 @@ __all__ = [
     "from_parquet",
     "gunzip",
     "is_file_type",
+    "item_names",
+    "list_name",
     "parquet_note",
     "read_known",
     "read_new",

@@ -8,7 +8,7 @@ import polars as pl
 from service.errors import MAX_FAULTS, Fault, Invalid, listing
 from service.tables import cells, numbers
 from service.tables.raw import Column, Raw
-from service.tables.table import Kind, Notice
+from service.tables.table import MAX_MAGNITUDE, Kind, Notice
 
 MAX_NUMBERED_CLASSES = 20
 KIND_WORDS: dict[Kind, str] = {"text": "text", "integer": "integers", "number": "numbers", "boolean": "true or false"}
@@ -81,9 +81,9 @@ def known_ids(column: Column, kind: Kind, model: str) -> pl.Series:
 
 
 def row_weights(column: Column) -> np.ndarray:
-    problem, advice = "which holds the rows' weights", "Give every row a positive number"
+    problem, advice = "which holds the rows' weights", "Give every row a positive number, at least 1e-100"
     weights = cells.as_numbers(cells.present(column), problem, advice)
-    column.refuse((weights <= 0).fill_null(True), problem, advice)
+    column.refuse((weights < 1 / MAX_MAGNITUDE).fill_null(True), problem, advice)
     return weights.to_numpy(writable=True)
 
 

@@ -141,7 +141,10 @@ def _problems(table: Table) -> Iterator[str]:
         yield "a label is missing or not finite"
     if ids is None or ids.has_nulls() or ids.n_unique() < len(ids):
         yield "a row id is missing or repeated"
-    if table.weights is not None and not ((table.weights > 0) & (table.weights <= MAX_MAGNITUDE)).all():
+    if (
+        table.weights is not None
+        and not ((table.weights >= 1 / MAX_MAGNITUDE) & (table.weights <= MAX_MAGNITUDE)).all()
+    ):
         yield "a weight is not a positive number"
 
 

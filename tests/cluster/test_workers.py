@@ -49,3 +49,15 @@ def test_predictions_go_on_while_the_database_is_away_and_writes_resume(start_se
     writer.write(["add_row"])
     writer.check()
     assert PASSWORD not in server.log
+
+
+def test_a_model_made_under_a_deleted_id_is_found_at_once_by_every_worker(start_server):
+    server = start_server("--workers", "2")
+    wait_until(lambda: len(pids(server, "Ready to serve")) == 2)
+    with httpx.Client(base_url=server.url, headers={"Connection": "close"}, timeout=60, trust_env=False) as client:
+        for label in "abcd":
+            client.post("/models", json={"id": "m", "rows": [[0]], "labels": [label]}).raise_for_status()
+            with ThreadPoolExecutor(6) as pool:
+                answers = pool.map(lambda _: client.post("/models/m/predict", json={"rows": [[0]]}).json(), range(24))
+                assert {answer["predictions"][0] for answer in answers} == {label}
+            client.delete("/models/m").raise_for_status()

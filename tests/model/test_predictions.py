@@ -194,3 +194,14 @@ def test_the_cost_of_a_filter_counts_the_work_that_it_has_not_done_yet(fit):
     assert (
         first > model.model.cost(1, where={"x1": "b"}) > model.model.cost(1, where={"x1": "a"}) == model.model.cost(1)
     )
+
+
+def test_an_object_that_holds_the_whole_vector_takes_the_short_cut(fit):
+    model = fit([{"v": [1, 2]}, {"v": [4, 0]}], ["x", "y"])
+    rows = [{"v": [3, 1], "text": "a note"}, {"v[0]": 2, "v[1]": 0.5}]
+    np.testing.assert_equal(model.model.encoder.of_plain(rows), model.queries(rows))
+
+
+def test_a_weight_too_small_to_divide_by_is_refused(fit):
+    with pytest.raises(Invalid, match="at least 1e-100"):
+        fit([[0, 1e-300], [1, 1e100]], ["a", "b"], names=["x", "w"], roles={"weight_column": "w"})

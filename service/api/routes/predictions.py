@@ -55,7 +55,7 @@ def _answer_at_once(call: Call, model_id: str, schema: type[NeighborsRequest], b
         request = schema.model_validate_json(body)
     except ValidationError:
         return None
-    if request.where or request.feature_names or (request.min_version or 0) > entry.version:
+    if request.feature_names or (request.min_version or 0) > entry.version:
         return None
     if answers.cost(entry.model, request, len(request.rows)) > LOOP_MICROSECONDS:
         return None

@@ -95,7 +95,7 @@ function fitForm(file, survey, fileFields, signal) {
     ...survey.columns.map(({ name }) => [name, name]),
     ["", "None: an exported model, or an npz with y"],
   ];
-  const label = select(choices, /\.npz$/i.test(file.name) ? "" : likelyLabel(survey.columns), drawColumns);
+  const label = select(choices, survey.is_export || survey.has_labels ? "" : likelyLabel(survey.columns), drawColumns);
   const [task, columns] = [select(TASKS, ""), card("Columns")];
   const name = h("input", { value: modelName(file), maxlength: 64, placeholder: "generated" });
 
