@@ -20,16 +20,22 @@ from tests.reference import scan
 
 METRICS = {"2": 2.0, "1": 1.0, "3": 3.0, "inf": np.inf, "cosine": 2.0}
 MODES = ("one", "batch")
-SECONDS = 0.08  # spent on a cell, beyond one pass
+SECONDS = 0.06  # for a pass of single queries
 LONGEST_BATCH = 0.6  # a peer that would need longer gets as many of the queries as fit
 OUT_OF_THE_RACE = 4  # a peer this many times behind the best at the first k is not timed at the others
 CHECKED = 4
 
 
 def one_by_one(query, queries, k):
-    """Mean microseconds per query, over distinct queries."""
+    """Mean microseconds per query, over distinct queries: the best of the passes."""
     query(queries[-1:], k)
-    singles, start = [queries[place : place + 1] for place in range(len(queries))], time.perf_counter()
+    singles = [queries[place : place + 1] for place in range(len(queries))]
+    passes = [_one_pass(query, singles, k)]
+    return min(passes + [_one_pass(query, singles, k) for _ in range(2 if passes[0] < 2000 else 0)])
+
+
+def _one_pass(query, singles, k):
+    start = time.perf_counter()
     for done, single in enumerate(singles, 1):
         query(single, k)
         if (done < 16 or done % 16 == 0) and time.perf_counter() - start > SECONDS:

@@ -16,8 +16,7 @@ from service.search.twins import find_twins
 from service.search.walk import search
 
 CELLS_AT_ONCE = 1 << 19
-CACHE_BYTES = 1 << 19  # codes up to this size stay in a core's cache, and gain nothing from a shared pass
-SOLO_BYTES = 1 << 16
+SOLO_BYTES = 1 << 15  # of codes, that a query of a batch scans before it joins the others
 SHARED_MICROSECONDS = 150  # less work than this is not worth waking another thread
 PIECE_QUERIES = 250  # enough to share the fetching of leaves, and few enough to even out the threads
 PIECE_MICROSECONDS = 400_000  # between chances to stop
@@ -167,9 +166,7 @@ def _build(points: np.ndarray, metric: Metric) -> tuple[Tree, np.ndarray]:
         root=len(children) - 1,
         boxes=boxes,
         children=children,
-        solo_leaves=-1
-        if codes.nbytes <= CACHE_BYTES
-        else np.clip(SOLO_BYTES * len(leaf_boxes) // codes.nbytes, 1, FANOUT),
+        solo_leaves=np.clip(SOLO_BYTES * len(leaf_boxes) // codes.nbytes, 1, FANOUT),
     )
     return tree, positions[firsts] if has_twins else positions
 

@@ -32,6 +32,7 @@ from service.search.vectors import (
     prefetch,
     raised,
     rounded,
+    select,
     store,
     total,
 )
@@ -44,6 +45,11 @@ MINUS_ONES = -1  # in each of four bytes
 @inlined
 def _grid(tree: Tree, leaf: int) -> Any:
     return offset(tree.grids, leaf * (tree.sketcher.stride + 16), np.float32)
+
+
+@inlined
+def _block(tree: Tree, start: int, block: int) -> Any:
+    return offset(tree.codes, (start + block * LANES) * (tree.sketcher.width // 4 + 1), np.int32)
 
 
 @inlined
@@ -79,7 +85,7 @@ def _encode(tree: Tree, scratch: Scratch, kind: int, leaf: int, slot: int) -> No
 
 
 @inlined
-def _limit(tree: Tree, scratch: Scratch, leaf: int, slot: int, choose_level: bool) -> int:
+def _limit(tree: Tree, scratch: Scratch, leaf: int, slot: int) -> int:
     bound, terms = tree.bound, offset(scratch.slot_terms, 4 * slot, np.float64)
     outside, error, term = terms[0], terms[1], terms[2]
     reach, step = scratch.reaches[scratch.slot_queries[slot]], _grid(tree, leaf)[tree.sketcher.stride]
@@ -93,9 +99,8 @@ def _limit(tree: Tree, scratch: Scratch, leaf: int, slot: int, choose_level: boo
         left = max(1 - raised(np.sqrt(outside) / bound.stretch / reach, bound.p), 0.0)
         error = min(error, bound.diagonal * bound.margin) if bound.p > 2 else bound.diagonal * bound.margin
         steps = reach * raised(left, 1 / bound.p) / step + error + 1e-4 * tree.sketcher.width
-        if choose_level:
-            typical = min(max(steps / bound.diagonal, 1.0), 2.0 ** ((LEVELS - 1) / 2))
-            scratch.slot_levels[slot] = int64(2 * np.log2(typical) + 0.5) if steps < 1e6 else LEVELS - 5
+        typical = min(max(steps / bound.diagonal, 1.0), 2.0 ** ((LEVELS - 1) / 2))
+        scratch.slot_levels[slot] = int64(2 * np.log2(typical) + 0.5) if steps < 1e6 else LEVELS // 3
         limit = raised(steps, bound.p) / bound.units[scratch.slot_levels[slot]]
     return int64(lesser(np.floor(limit + 0.01), np.float64(EVERYTHING)))
 
@@ -107,7 +112,7 @@ def seat(tree: Tree, scratch: Scratch, leaf: int, slot: int, query: int) -> None
         _encode(tree, scratch, int64(SQUARES), leaf, slot)
     else:
         _encode(tree, scratch, tree.bound.kind, leaf, slot)
-    scratch.slot_limits[slot] = _limit(tree, scratch, leaf, slot, True)
+    scratch.slot_limits[slot] = _limit(tree, scratch, leaf, slot)
 
 
 @inlined
@@ -208,6 +213,16 @@ def _consider_by_tails(
             kept = 0
 
 
+@inlined
+def _score_again(tree: Tree, scratch: Scratch, slot: int, start: int, blocks: int, measured: int) -> None:
+    """With the hinges that suit the new limit. Rows that scored at most `measured` are done with."""
+    while blocks:
+        block, blocks = lowest_bit(blocks), blocks & (blocks - 1)
+        place, fresh = slot * MOST_LEAF_ROWS + block * LANES, _score(tree, scratch, slot, _block(tree, start, block))
+        done = load(scratch.scores, place, LANES) <= measured
+        store(scratch.scores, place, select(done, full(np.int32(NOTHING), LANES), fresh))
+
+
 @inner
 def _refine(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slot: int, k: int, blocks: int) -> None:
     scores, start = offset(scratch.scores, slot * MOST_LEAF_ROWS, np.int32), tree.starts[leaf]
@@ -232,7 +247,11 @@ def _refine(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slot: int
             consider(tree, among, scratch, scratch.slot_queries[slot], k, scratch.candidates, count)
         if whole:
             return
-        low, high, whole = high, _limit(tree, scratch, leaf, slot, False), True
+        level = scratch.slot_levels[slot]
+        low, high, whole = high, _limit(tree, scratch, leaf, slot), True
+        if scratch.slot_levels[slot] != level:
+            _score_again(tree, scratch, slot, start, blocks, low)
+            low = NOTHING
 
 
 @inner
@@ -244,7 +263,7 @@ def scan(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slots: int, 
         hits0 = hits1 = hits2 = hits3 = 0
         stride, words = tree.sketcher.stride // 4, _words(tree, scratch, int64(0))
         for block in range(blocks):
-            codes = offset(tree.codes, (start + block * LANES) * (groups + 1), np.int32)
+            codes = _block(tree, start, block)
             a = b = c = d = load(codes, 0, LANES)
             for group in range(groups):
                 lanes = load(codes, (group + 1) * LANES, LANES)
@@ -259,7 +278,7 @@ def scan(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slots: int, 
         for slot in range(slots):
             found = 0
             for block in range(blocks):
-                codes = offset(tree.codes, (start + block * LANES) * (groups + 1), np.int32)
+                codes = _block(tree, start, block)
                 found |= _keep(scratch, slot, block, _score(tree, scratch, slot, codes), limits[slot])
             hits[slot] = found
     for slot in range(slots):

@@ -26,7 +26,7 @@ def best_sketcher(source: Source, plain: Sketcher) -> Sketcher:
     survivors = _survivors(centered @ directions, count)
     head, whole = _cheapest_widths(survivors, count, source.points.shape[1] * source.points.itemsize)
     rest_as_is, rest_rotated = np.sort(np.diag(scatter))[:-LEADING].sum(), variances[:-LEADING].sum()
-    if head > 0.75 * width and rest_rotated > 0.7 * rest_as_is:
+    if head > 0.75 * width and rest_rotated > 0.93 * rest_as_is:
         return plain
     return rotated_sketcher(plain, directions[:, :head], directions[:, head:whole], sample)
 

@@ -67,7 +67,11 @@ def _box_gaps(tree: Tree, scratch: Scratch, query: int, node: int) -> Any:
     sketch = offset(scratch.sketches, query * tree.sketcher.length, np.float32)
     if tree.bound.kind == SQUARES:
         return _folded_gaps(int64(SQUARES), boxes, sketch, width)
-    return _folded_gaps(tree.bound.kind, boxes, sketch, width)
+    gaps = _folded_gaps(tree.bound.kind, boxes, sketch, width)
+    if tree.bound.stretch > 1:  # where a box is far on one axis only, that gap is the tighter bound
+        largest = _folded_gaps(int64(LARGEST), boxes, sketch, width) * tree.bound.stretch
+        return greater(gaps, largest * largest)
+    return gaps
 
 
 @inlined

@@ -141,3 +141,13 @@ def test_rows_are_kept_in_the_narrowest_type_that_loses_nothing(name, itemsize):
 def test_queries_of_another_width_are_refused():
     with pytest.raises(ValueError, match="3 features"):
         Index(np.eye(3)).query(np.zeros((1, 2)), 1)
+
+
+@pytest.mark.parametrize("cosine", [False, True])
+def test_a_slowly_falling_spectrum_equals_the_scan(cosine):
+    random = np.random.default_rng(9)
+    rows = random.standard_t(5, (30_040, 400)) * np.arange(1, 401) ** -0.6
+    points, queries = rows[40:], np.vstack([rows[:6], rows[6:8] * 5])
+    index = Index(points, cosine=cosine)
+    assert index._tree.sketcher.tail.width > 0
+    assert_same(index.query(queries, 30), scan(points, queries, 30, cosine=cosine))
