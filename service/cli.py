@@ -16,6 +16,7 @@ from pydantic_settings import CliApp, SettingsConfigDict
 from uvicorn.supervisors import Multiprocess
 
 from service import machine
+from service.api.listening import for_workers
 from service.api.logs import LOGGING
 from service.errors import ServiceError
 from service.settings import Settings
@@ -78,7 +79,7 @@ def _serve(config: uvicorn.Config) -> None:
         return
     with tempfile.TemporaryDirectory(prefix="knn-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        supervisor = Multiprocess(config, sockets=[config.bind_socket()])
+        supervisor = Multiprocess(config, sockets=[for_workers(config.bind_socket())])
         supervisor.run()
     if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
         sys.exit(STARTUP_FAILURE)

@@ -1,6 +1,9 @@
+import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import httpx
+import psutil
 
 from tests.cluster.writers import Writer
 from tests.databases import PASSWORD
@@ -61,3 +64,19 @@ def test_a_model_made_under_a_deleted_id_is_found_at_once_by_every_worker(start_
                 answers = pool.map(lambda _: client.post("/models/m/predict", json={"rows": [[0]]}).json(), range(24))
                 assert {answer["predictions"][0] for answer in answers} == {label}
             client.delete("/models/m").raise_for_status()
+
+
+def test_a_burst_of_connections_is_shared_among_the_workers(start_server):
+    server = start_server("--workers", "2")
+    wait_until(lambda: len(pids(server, "Ready to serve")) == 2)
+    workers = [psutil.Process(pid) for pid in pids(server, "Ready to serve")]
+
+    def held(worker, status):
+        return [each for each in worker.net_connections("tcp") if each.status == status]
+
+    wait_until(lambda: all(held(worker, psutil.CONN_LISTEN) for worker in workers))
+    with ExitStack() as stack:
+        for _ in range(100):
+            stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+        wait_until(lambda: sum(len(held(worker, psutil.CONN_ESTABLISHED)) for worker in workers) >= 100)
+        assert [len(held(worker, psutil.CONN_ESTABLISHED)) >= 20 for worker in workers] == [True, True]
