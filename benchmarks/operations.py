@@ -187,16 +187,16 @@ def filters():
 
 
 def workers():
-    gaussian, rates = workloads.load("gaussian"), []
-    for count in (2, 1):
-        with load.service("--workers", count) as server:
+    """The two servers take turns, and each gets its best."""
+    gaussian = workloads.load("gaussian")
+    bodies = [as_json(row[None]) for row in gaussian.queries]
+    with load.service("--workers", 2) as two, load.service() as one:
+        for server in (two, one):
             load.fit(server, "m", gaussian.points, np.arange(len(gaussian.points)) % 10, k=10, p=3)
-            rates.append(
-                load.wrk(
-                    f"{server.url}/models/m/predict", [as_json(row[None]) for row in gaussian.queries], connections=32
-                ).per_second
-            )
-    yield "two workers on a search-bound model, requests/s; one", *rates
+        rates = [
+            [load.wrk(f"{server.url}/models/m/predict", bodies, 2, 32)[0] for server in (two, one)] for _ in range(4)
+        ]
+    yield "two workers on a search-bound model, requests/s; one", *np.max(rates, axis=0)
 
 
 def many_models():
@@ -205,6 +205,7 @@ def many_models():
         for count in (1, 1000):
             for number in range(count):
                 load.fit(server, f"m{number}", *table(150))
+            time.sleep(3)  # new models are looked over once, in the background
             microseconds = 1e6 / load.wrk(f"{server.url}/models/m0/predict", singles()).per_second
             server.stop()
             figures.append((microseconds, report.timed(server.start)[0]))

@@ -28,6 +28,7 @@ MAX_ROWS = 3000
 PEER_KS = (1, 3, 5, 9, 15, 25, 41)
 COVERAGES = (0.8, 0.9, 0.95)
 COVERAGE_SPLITS = 10
+MOST_SPLITS = 6
 QUICK = ("wine", "ionosphere", "orange juice", "concrete")
 
 
@@ -99,15 +100,21 @@ def show(title: str, header: Sequence[str], rows: Iterable[Sequence]) -> None:
         report.row(*(f"{cell:.1f}" if isinstance(cell, float) else cell for cell in row))
 
 
-def compare_scores(title: str, splits: list[Split]) -> None:
+def scores_on(split: Split) -> list[float]:
+    model, (searched, boosted) = split.fit(), peer_scores(split)
+    tuning = judge.tune(model, 30)
+    scores = split.score(model), searched, split.score(model.refit(tuning.best)), boosted, tuning.score
+    return [*(100 * score for score in scores), tuning.elapsed_s]
+
+
+def compare_scores(title: str, frames: dict[str, pd.DataFrame]) -> None:
+    """A small table's test rows are too few to tell methods apart, so it is split several times."""
     rows = []
-    for split in splits:
-        model, (searched, boosted) = split.fit(), peer_scores(split)
-        tuning = judge.tune(model, 30)
-        scores = split.score(model), searched, split.score(model.refit(tuning.best)), boosted, tuning.score
-        rows.append([split.name, len(split.train), *(100 * score for score in scores), tuning.elapsed_s])
+    for name, frame in frames.items():
+        splits = [split_of(name, frame, seed=seed) for seed in range(min(MOST_SPLITS, -(-1500 // len(frame))))]
+        rows.append([name, f"{len(splits[0].train)} x {len(splits)}", *np.mean(list(map(scores_on, splits)), axis=0)])
     means = ["**mean**", "", *np.mean([row[2:] for row in rows], axis=0)]
-    header = "set", "rows", "default", "GridSearchCV", "tune", "boosting", "score that tune claimed", "tune, s"
+    header = "set", "rows x splits", "default", "GridSearchCV", "tune", "boosting", "score that tune claimed", "tune, s"
     show(title, header, [*rows, means])
 
 
@@ -181,12 +188,12 @@ def main() -> None:
     warnings.simplefilter("ignore", UserWarning)
     jit.warm_up()
     frames = {name: load() for name, load in (CLASSIFICATION | REGRESSION).items() if name in QUICK or not quick}
-    splits = {name: split_of(name, frame) for name, frame in frames.items()}
-    compare_scores("Accuracy, %", [split for split in splits.values() if split.classify])
+    compare_scores("Accuracy, %", {name: frame for name, frame in frames.items() if name in CLASSIFICATION})
     if not quick:
-        compare_scores("Accuracy on fresh sets, %", [split_of(name, load()) for name, load in FRESH.items()])
-    compare_scores("R², %", [split for split in splits.values() if not split.classify])
-    compare_grid_times([splits["orange juice"], *([] if quick else [splits["segment"]])], 10 if quick else 30)
+        compare_scores("Accuracy on fresh sets, %", {name: load() for name, load in FRESH.items()})
+    compare_scores("R², %", {name: frame for name, frame in frames.items() if name in REGRESSION})
+    timed = [split_of(name, frames[name]) for name in ("orange juice", "segment") if name in frames]
+    compare_grid_times(timed, 10 if quick else 30)
     compare_nca("letter", FRESH["LetterRecognition"](), 1000 if quick else 4000)
     show_coverage({name: frame for name, frame in frames.items() if len(frame) > 1000})
 

@@ -116,10 +116,11 @@ def wrapper(tables):
             runs.append(
                 {name: load.wrk(f"{url}/models/{name}/predict", tables.singles(name), 2) for name in tables.workloads}
             )
+            runs[-1]["explained"] = load.wrk(f"{url}/explain/letter", tables.singles("letter"), 2)
             for size, rows in tables.batches.items() if not threads else ():
                 runs[-1][size, "JSON"] = batch_ms(f"{url}/models/letter/predict", as_json(rows))
                 runs[-1][size, "npy"] = batch_ms(f"{url}/npy/letter", load.saved(rows), "application/x-npy")
-    return runs[1] | {name: max(run[name] for run in runs) for name in tables.workloads}
+    return runs[1] | {name: max(run[name] for run in runs) for name in (*tables.workloads, "explained")}
 
 
 def mlserver(tables):
@@ -168,12 +169,12 @@ def main():
     report.header("single rows", "requests/s", "p99, ms", "wrapper", "MLServer", "ratio")
     titles = {
         "letter": "16,000 x 16",
-        "explained": "the same with explanations (peers: without)",
+        "explained": "the same with explanations",
         "mixed": "named mixed rows, 100,000 x 12",
         "fashion": "Fashion-MNIST",
     }
     for name, title in titles.items():
-        rates = [each.get("letter" if name == "explained" else name, [None])[0] for each in peers]
+        rates = [each.get(name, [None])[0] for each in peers]
         report.row(title, *own[name], *(rate or "-" for rate in rates), own[name].per_second / max(filter(None, rates)))
     report.header("batches on 16,000 x 16", "ms", "wrapper", "MLServer", "ratio", "times the bare search")
     index = Index(tables.workloads["letter"].points)

@@ -25,6 +25,7 @@ class Rows(BaseModel):
 
 class Model:
     def __init__(self, rows, labels, categorical):
+        self.rows, self.labels, self.names = rows, labels, [f"x{axis}" for axis in range(rows.shape[1])]
         self.numeric = rows.shape[1] - int(categorical)
         self.indicators = [np.eye(int(column.max()) + 1) * 0.5**0.5 for column in rows[:, self.numeric :].T]
         self.scaler = StandardScaler().fit(rows[:, : self.numeric])
@@ -34,6 +35,26 @@ class Model:
         scaled = (rows[:, : self.numeric] - self.scaler.mean_) / self.scaler.scale_
         codes = rows[:, self.numeric :].astype(int).T
         return np.hstack([scaled, *(eye[column] for eye, column in zip(self.indicators, codes, strict=True))])
+
+    def explain(self, rows):
+        """One row's neighbors with their values and each feature's share, and a vote among them, from one search."""
+        query = self.encode(rows)
+        (distances,), (found,) = self.classifier.kneighbors(query.astype(np.float32))
+        squares = (self.encode(self.rows[found]) - query) ** 2
+        shares = squares / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
+        columns = (each.tolist() for each in (found, self.labels[found], distances, self.rows[found], shares))
+        neighbors = [
+            {
+                "id": id_,
+                "label": label,
+                "distance": distance,
+                "features": dict(zip(self.names, values, strict=True)),
+                "contributions": dict(zip(self.names, parts, strict=True)),
+            }
+            for id_, label, distance, values, parts in zip(*columns, strict=True)
+        ]
+        answer = {"predictions": [int(np.bincount(self.labels[found]).argmax())], "explanations": [neighbors]}
+        return Response(orjson.dumps(answer), media_type="application/json")
 
     def answer(self, rows):
         predictions = self.classifier.predict(self.encode(rows).astype(np.float32))
@@ -51,6 +72,11 @@ async def predict(name: str, body: Rows):
     if isinstance(rows[0], dict):
         rows = [[float(cell[1:]) if isinstance(cell, str) else cell for cell in row.values()] for row in rows]
     return MODELS[name].answer(np.array(rows))
+
+
+@app.post("/explain/{name}")
+async def explain(name: str, body: Rows):
+    return MODELS[name].explain(np.array(body.rows))
 
 
 @app.post("/npy/{name}")
