@@ -4,6 +4,7 @@ Unpacking twenty arrays costs Numba more than a small search takes, and counting
 loops. In a kernel an array field is a bare pointer: it has no shape, and nothing checks an index.
 """
 
+from inspect import get_annotations
 from typing import Annotated, Any, ClassVar, get_args
 
 import numpy as np
@@ -35,13 +36,15 @@ class Struct:
     """Subclasses declare their fields as annotations. An instance keeps its arrays alive and never changes."""
 
     type: ClassVar[StructType]
+    _kinds: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
-        cls.type = StructType(cls.__name__, {name: _numba_type(kind) for name, kind in cls.__annotations__.items()})
+        cls._kinds = get_annotations(cls)
+        cls.type = StructType(cls.__name__, {name: _numba_type(kind) for name, kind in cls._kinds.items()})
 
     def __init__(self, **fields: Any) -> None:
         self.__dict__.update(fields)
-        self._words = np.array([_word(fields[name], kind) for name, kind in self.__annotations__.items()], np.int64)
+        self._words = np.array([_word(fields[name], kind) for name, kind in self._kinds.items()], np.int64)
         self.address = self._words.ctypes.data
 
     @property
