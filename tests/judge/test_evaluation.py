@@ -47,7 +47,9 @@ def test_scores_of_test_rows_equal_scikit_learns():
     assert result.confusion.labels == [0, 1, 2, 3]
     assert result.confusion.matrix == metrics.confusion_matrix(labels, predicted).tolist()
     found = [[each.precision, each.recall, each.f1, each.support] for each in result.per_class]
-    assert np.transpose(found) == pytest.approx(np.array(metrics.precision_recall_fscore_support(labels, predicted)))
+    assert np.transpose(found) == pytest.approx(
+        np.array(metrics.precision_recall_fscore_support(labels, predicted, average=None))
+    )
     assert "rmse" not in result.model_dump()
 
 
