@@ -12,6 +12,9 @@ import numpy as np
 import orjson
 import pandas as pd
 import polars as pl
+from knn_service.model import Choices, Model
+from knn_service.tables import File, Roles, infer_table
+from knn_service.web import STATIC
 from playwright.sync_api import sync_playwright
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -19,9 +22,6 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks import load, report, workloads
 from benchmarks.serving import as_json
-from service.model import Choices, Model
-from service.tables import File, Roles, read_new
-from service.web import STATIC
 from tests.servers import require
 from tests.web.conftest import OFFLINE
 from tests.web.pages import settle
@@ -166,7 +166,7 @@ def filters():
     pl.DataFrame(rows).with_columns(label=labels, shop=shops).write_parquet(buffer)
     file = File(buffer.getvalue(), "application/vnd.apache.parquet")
     model, queries = (
-        Model.fit(read_new(file, Roles("label", metadata=["shop"])), Choices(k=10, scaler="none")),
+        Model.fit(infer_table(file, Roles("label", metadata=["shop"])), Choices(k=10, scaler="none")),
         table(50, seed=5)[0],
     )
     for shop in ("rare", "most"):

@@ -11,6 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from knn_service import jit, quality, work
+from knn_service.model import Choices, Model, ProjectionChoice
+from knn_service.quality.recipes import grid
+from knn_service.tables import File, Roles, apply_schema, infer_table
 from sklearn import ensemble, neighbors, preprocessing
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -19,10 +23,6 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from benchmarks import report
 from benchmarks.labeled_sets import CLASSIFICATION, FRESH, LABEL, REGRESSION
-from service import jit, judge, work
-from service.judge.recipes import grid
-from service.model import Choices, Model, ProjectionChoice
-from service.tables import File, Roles, read_known, read_new
 
 MAX_ROWS = 3000
 PEER_KS = (1, 3, 5, 9, 15, 25, 41)
@@ -44,13 +44,13 @@ class Split:
 
     def fit(self, **choices) -> Model:
         task = "classification" if self.classify else "regression"
-        return Model.fit(read_new(_file(self.train), Roles(label_column=LABEL)), Choices(task=task, **choices))
+        return Model.fit(infer_table(_file(self.train), Roles(label_column=LABEL)), Choices(task=task, **choices))
 
     def test_table(self, model: Model):
-        return read_known(_file(self.test), model.schema, "evaluate")
+        return apply_schema(_file(self.test), model.schema, "evaluate")
 
     def score(self, model: Model) -> float:
-        evaluation = judge.evaluate(model, self.test_table(model))
+        evaluation = quality.evaluate(model, self.test_table(model))
         return evaluation.accuracy if self.classify else evaluation.r2
 
     def peer_score(self, estimator) -> float:
@@ -102,7 +102,7 @@ def show(title: str, header: Sequence[str], rows: Iterable[Sequence]) -> None:
 
 def scores_on(split: Split) -> list[float]:
     model, (searched, boosted) = split.fit(), peer_scores(split)
-    tuning = judge.tune(model, 30)
+    tuning = quality.tune(model, 30)
     scores = split.score(model), searched, split.score(model.refit(tuning.best)), boosted, tuning.score
     return [*(100 * score for score in scores), tuning.elapsed_s]
 
@@ -159,9 +159,9 @@ def covered(split: Split, model: Model, coverage: float) -> float:
     table = split.test_table(model)
     prediction, truth = model.vote(model.neighbors(model.encoder.of_table(table).points)), table.labels.to_list()
     if split.classify:
-        answers = judge.prediction_sets(model, prediction, coverage, None)
+        answers = quality.prediction_sets(model, prediction, coverage, None)
         return 100 * np.mean([label in answer for label, answer in zip(truth, answers, strict=True)])
-    lows, highs = np.transpose(judge.intervals(model, prediction, coverage, None))
+    lows, highs = np.transpose(quality.intervals(model, prediction, coverage, None))
     return 100 * np.mean((lows <= truth) & (truth <= highs))
 
 

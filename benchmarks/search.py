@@ -11,11 +11,11 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
+from knn_service.jit import warm_up
+from knn_service.search import Index
 
 from benchmarks import report, workloads
 from benchmarks.search_peers import PEERS
-from service.jit import warm_up
-from service.search import Index
 from tests.reference import scan
 
 METRICS = {"2": 2.0, "1": 1.0, "3": 3.0, "inf": np.inf, "cosine": 2.0}

@@ -14,9 +14,9 @@ from pathlib import Path
 import httpx
 import numpy as np
 import orjson
+from knn_service.search import Index
 
 from benchmarks import load, report, workloads
-from service.search import Index
 from tests.reference import scan
 from tests.servers import free_port
 

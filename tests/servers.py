@@ -15,7 +15,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-COMMAND = [sys.executable, "-m", "service.cli"]
+COMMAND = [sys.executable, "-m", "knn_service.cli"]
 START_SECONDS = 600  # the first start on a machine compiles
 
 

@@ -3,8 +3,8 @@
 import subprocess
 
 import pytest
+from knn_service.settings import ServerSettings
 
-from service.settings import Settings
 from tests.servers import COMMAND, environment
 
 
@@ -38,8 +38,8 @@ def test_a_database_that_cannot_be_used_stops_the_start_without_a_traceback(tmp_
 
 
 def test_a_key_or_no_auth_allows_listening_beyond_loopback():
-    assert Settings(host="0.0.0.0", api_key="key\n").api_key.get_secret_value() == "key"
-    assert not Settings(host="0.0.0.0", no_auth=True).has_key
+    assert ServerSettings(host="0.0.0.0", api_key="key\n").api_key.get_secret_value() == "key"
+    assert not ServerSettings(host="0.0.0.0", no_auth=True).has_key
 
 
 def test_a_flag_wins_over_its_variable(start_server):

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from knn_service.settings import ServerSettings
+from knn_service.web import STATIC
 
-from service.settings import Settings
-from service.web import STATIC
 from tests.servers import Server, environment, require
 
 ROOT = Path(__file__).parents[1]
@@ -47,4 +47,4 @@ def test_a_command_that_the_server_refuses_is_noticed(tmp_path):
 
 def test_every_flag_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
-    assert [name for name in Settings.model_fields if f"`--{name.replace('_', '-')}`" not in page] == []
+    assert [name for name in ServerSettings.model_fields if f"`--{name.replace('_', '-')}`" not in page] == []

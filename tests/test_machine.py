@@ -1,4 +1,4 @@
-from service import machine
+from knn_service import machine
 
 
 def test_cores_and_memory_follow_the_containers_quota(tmp_path):

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
+from knn_service.web import STATIC
 
-from service.web import STATIC
 from tests.api.support import APPLE, FRUIT, NPZ, noise, ok, problem
 from tests.servers import Server, require, wait_until
 

@@ -3,11 +3,11 @@
 from contextlib import ExitStack
 
 import pytest
+from knn_service import jit
+from knn_service.app import create_app
+from knn_service.settings import ServerSettings
 from starlette.testclient import TestClient
 
-from service import jit
-from service.app import create_app
-from service.settings import Settings
 from tests.api.support import FRUIT, PENGUINS
 
 
@@ -22,7 +22,7 @@ def serve(_kernels):
     with ExitStack() as clients:
 
         def start(**settings):
-            app = create_app(Settings(**{"database": "none", **settings}))
+            app = create_app(ServerSettings(**{"database": "none", **settings}))
             return clients.enter_context(TestClient(app, base_url="http://localhost"))
 
         yield start

@@ -3,8 +3,7 @@
 import io
 
 import numpy as np
-
-from service.web import STATIC
+from knn_service.web import STATIC
 
 FRUIT = {
     "id": "fruit",

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import httpx
+from knn_service.storage import Compactor, Store
 
-from service.storage import Store, Upkeep
 from tests.cluster.writers import Writer
 from tests.registry.support import scalar
 
@@ -45,6 +45,6 @@ def test_no_acknowledged_write_is_lost_and_none_is_half_made(start_server, datab
     with closing(Store(database_url)) as store:
         with store.database.writing() as connection:
             connection.exec_driver_sql("UPDATE knn_segments SET expires = 1")  # as if every lease had run out
-        Upkeep(store).give_space_back()
+        Compactor(store).give_space_back()
     owned = "SELECT key FROM knn_segments JOIN knn_models ON model_id = id WHERE live"
     assert scalar(database_url, f"SELECT count(*) FROM knn_chunks WHERE segment NOT IN ({owned})") == 0

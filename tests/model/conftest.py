@@ -1,7 +1,6 @@
 import pytest
-
-from service.model import Choices, Model
-from service.tables import JsonRows, Roles, read_known, read_new
+from knn_service.model import Choices, Model
+from knn_service.tables import JsonRows, Roles, apply_schema, infer_table
 
 
 class Fitted:
@@ -11,7 +10,7 @@ class Fitted:
         self.model = model
 
     def queries(self, rows):
-        return self.model.encoder.of_table(read_known(JsonRows(rows), self.model.schema, "predict"))
+        return self.model.encoder.of_table(apply_schema(JsonRows(rows), self.model.schema, "predict"))
 
     def vote(self, rows, k=None, **filters):
         return self.model.vote(self.model.neighbors(self.queries(rows).points, k, **filters))
@@ -27,7 +26,7 @@ class Fitted:
         return self.model.rows.ids(numbers).tolist(), distances.tolist()
 
     def add(self, rows, labels, row_ids=None):
-        return Fitted(self.model.add(read_known(JsonRows(rows, labels, row_ids), self.model.schema, "add"))[0])
+        return Fitted(self.model.add(apply_schema(JsonRows(rows, labels, row_ids), self.model.schema, "add"))[0])
 
     def delete(self, *ids):
         return Fitted(self.model.delete(ids)[0])
@@ -39,7 +38,7 @@ class Fitted:
 @pytest.fixture
 def fit():
     def fit(rows, labels, *, row_ids=None, names=None, roles=None, **settings):
-        table = read_new(JsonRows(rows, labels, row_ids, names), Roles(**roles or {}))
+        table = infer_table(JsonRows(rows, labels, row_ids, names), Roles(**roles or {}))
         return Fitted(Model.fit(table, Choices(**settings)))
 
     return fit

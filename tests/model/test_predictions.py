@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
+from knn_service.errors import Invalid
+from knn_service.model import describe
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, RobustScaler, StandardScaler
-
-from service.errors import Invalid
-from service.model import describe
 
 SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler, "robust": RobustScaler, "none": FunctionTransformer}
 METRICS = [{"p": 1}, {"p": 1.5}, {"p": 2}, {"p": 3}, {"p": "inf"}, {"metric": "cosine"}]

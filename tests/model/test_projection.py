@@ -1,17 +1,17 @@
 import numpy as np
 import polars as pl
 import pytest
+from knn_service.errors import Invalid
+from knn_service.model import export_model, import_model
+from knn_service.model.projection import lots
+from knn_service.quality import evaluate
+from knn_service.quality.scoring import fair_rows
+from knn_service.tables import File
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from service.errors import Invalid
-from service.judge import evaluate
-from service.judge.scoring import fair_rows
-from service.model import export_model, import_model
-from service.model.projection import lots
-from service.tables import File
-from tests.judge.support import coin_flips, fit, labeled, ring, wave
+from tests.quality.support import coin_flips, fit, labeled, ring, wave
 
 NCA = {"method": "nca", "dimensions": 2}
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from knn_service.errors import Invalid, NotFound
+from knn_service.model import describe, export_model, import_model, page
+from knn_service.tables import File
 
-from service.errors import Invalid, NotFound
-from service.model import describe, export_model, import_model, page
-from service.tables import File
 from tests.reference import scan
 
 

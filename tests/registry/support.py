@@ -4,20 +4,19 @@ from contextlib import closing
 
 import numpy as np
 import sqlalchemy as sa
-
-from service.model import Choices, records
-from service.registry import Draft, Registry
-from service.settings import Settings
-from service.storage import Store
-from service.tables import JsonRows, Roles, read_known, read_new
+from knn_service.model import Choices, records
+from knn_service.registry import Draft, Registry
+from knn_service.settings import ServerSettings
+from knn_service.storage import Store
+from knn_service.tables import JsonRows, Roles, apply_schema, infer_table
 
 
 def opened(url, **settings):
-    return closing(Registry.open(Settings(database=url, **settings)))
+    return closing(Registry.open(ServerSettings(database=url, **settings)))
 
 
 def draft(rows, labels, ids=None, **choices):
-    return lambda: Draft(read_new(JsonRows(rows, labels, ids), Roles()), Choices(**choices))
+    return lambda: Draft(infer_table(JsonRows(rows, labels, ids), Roles()), Choices(**choices))
 
 
 def line(n_rows, **choices):
@@ -29,7 +28,7 @@ def noise(n_rows, n_features=64):
     """Rows that do not compress, at 8 bytes a cell."""
 
     def build():
-        table = read_new(JsonRows([[0.1] * n_features], ["a"]), Roles()).take(np.zeros(n_rows, int))
+        table = infer_table(JsonRows([[0.1] * n_features], ["a"]), Roles()).take(np.zeros(n_rows, int))
         table.numbers[:] = np.random.default_rng(n_rows).normal(size=table.numbers.shape)
         return Draft(table, Choices())
 
@@ -38,7 +37,7 @@ def noise(n_rows, n_features=64):
 
 def add(registry, model_id, rows, labels, ids=None, **options):
     source = JsonRows(rows, labels, ids)
-    return registry.add_rows(model_id, lambda model: read_known(source, model.schema, "add"), **options)
+    return registry.add_rows(model_id, lambda model: apply_schema(source, model.schema, "add"), **options)
 
 
 def rows_of(entry):

@@ -4,11 +4,11 @@ import random
 
 import numpy as np
 import pytest
+from knn_service import quality
+from knn_service.model import Choices, describe, export_model, import_model, records
+from knn_service.registry import Draft
+from knn_service.tables import File, JsonRows, Roles, apply_schema, infer_table
 
-from service import judge
-from service.model import Choices, describe, export_model, import_model, records
-from service.registry import Draft
-from service.tables import File, JsonRows, Roles, read_known, read_new
 from tests.reference import scan
 from tests.registry.support import opened
 
@@ -31,7 +31,7 @@ def made_up(chance, ids, numbers, kinds):
 
 
 def points_of(model, rows):
-    return model.encoder.of_table(read_known(JsonRows(rows), model.schema, "predict"))
+    return model.encoder.of_table(apply_schema(JsonRows(rows), model.schema, "predict"))
 
 
 def answers(model, queries):
@@ -43,9 +43,9 @@ def answers(model, queries):
         found.append(vote.probabilities() if model.rows.classes else vote.spread())
     vote, covering = (
         model.vote(model.neighbors(points)),
-        judge.prediction_sets if model.rows.classes else judge.intervals,
+        quality.prediction_sets if model.rows.classes else quality.intervals,
     )
-    return [*found, covering(model, vote, 0.9, None), judge.evaluate(model)]
+    return [*found, covering(model, vote, 0.9, None), quality.evaluate(model)]
 
 
 def assert_neighbors_are_those_of_a_scan(model, rows, queries):
@@ -67,13 +67,13 @@ def test_every_copy_of_a_model_gives_the_same_answers(sqlite_url, settings, seed
     metadata = ["flag", "price", *(["kind"] if "metric" in settings else [])]
     roles = Roles(label_column="y", id_column="key", weight_column="w", metadata=metadata)
     with opened(sqlite_url) as writer, opened(sqlite_url) as replica:
-        writer.create("m", lambda: Draft(read_new(JsonRows(list(rows.values())), roles), Choices(k=5, **settings)))
+        writer.create("m", lambda: Draft(infer_table(JsonRows(list(rows.values())), roles), Choices(k=5, **settings)))
         replica.get("m")
         for count in (1, 9, 700, 20):
             for _ in range(2):
                 added = made_up(chance, chance.sample(names, count), ANY, ["u", "late", None])
                 source = JsonRows(list(added.values()))
-                writer.add_rows("m", lambda model, source=source: read_known(source, model.schema, "add"))
+                writer.add_rows("m", lambda model, source=source: apply_schema(source, model.schema, "add"))
                 rows = {id_: row for id_, row in rows.items() if id_ not in added} | added
                 entry = writer.delete_rows(
                     "m", [rows.pop(id_)["key"] for id_ in {chance.choice(list(rows)), *list(rows)[-1:]}]

@@ -7,11 +7,11 @@ import numpy as np
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+from knn_service.model import Choices
+from knn_service.registry import Registry
+from knn_service.settings import ServerSettings
+from knn_service.storage import Compactor, Store
 
-from service.model import Choices
-from service.registry import Registry
-from service.settings import Settings
-from service.storage import Store, Upkeep
 from tests.reference import scan
 from tests.registry.support import add, draft, rows_of
 
@@ -26,7 +26,7 @@ class History(RuleBasedStateMachine):
     def __init__(self, url, upkeep):
         super().__init__()
         self.url, self.upkeep, self.id = url, upkeep, uuid.uuid4().hex
-        self.replicas = [Registry.open(Settings(database=url)) for _ in range(2)]
+        self.replicas = [Registry.open(ServerSettings(database=url)) for _ in range(2)]
         self.rows, self.p, self.version = {}, 2, 0
 
     def teardown(self):
@@ -76,7 +76,7 @@ class History(RuleBasedStateMachine):
     @rule(on=replica, query=point)
     def restart(self, on, query):
         self.replicas[on].close()
-        self.replicas[on] = Registry.open(Settings(database=self.url))
+        self.replicas[on] = Registry.open(ServerSettings(database=self.url))
         self.predict(on, query)
 
     @rule(on=replica, query=point)
@@ -93,7 +93,7 @@ class History(RuleBasedStateMachine):
 
 
 def test_every_history_gives_the_answers_of_the_reference(database_url, monkeypatch):
-    monkeypatch.setattr("service.storage.upkeep.FOLD_AT", 2)
+    monkeypatch.setattr("knn_service.storage.compaction.FOLD_AT", 2)
     limits = settings(
         max_examples=12,
         stateful_step_count=40,
@@ -103,4 +103,4 @@ def test_every_history_gives_the_answers_of_the_reference(database_url, monkeypa
         suppress_health_check=list(HealthCheck),
     )
     with closing(Store(database_url)) as store:
-        run_state_machine_as_test(lambda: History(database_url, Upkeep(store)), settings=limits)
+        run_state_machine_as_test(lambda: History(database_url, Compactor(store)), settings=limits)

@@ -1,7 +1,7 @@
 import pytest
+from knn_service import work
+from knn_service.errors import Cancelled, OutOfSpace, Unavailable
 
-from service import work
-from service.errors import Cancelled, OutOfSpace, Unavailable
 from tests.registry.support import line, noise, opened, rows_of
 
 

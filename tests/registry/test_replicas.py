@@ -2,11 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
+from knn_service import work
+from knn_service.errors import Conflict, NotFound, StaleVersion, Unavailable
+from knn_service.model import Choices
+from knn_service.storage import Store
 
-from service import work
-from service.errors import Conflict, NotFound, StaleVersion, Unavailable
-from service.model import Choices
-from service.storage import Store
 from tests.registry.support import add, draft, line, opened, rows_of, scalar
 from tests.servers import wait_until
 

@@ -1,10 +1,10 @@
 import pytest
+from knn_service import work
+from knn_service.errors import Cancelled, Conflict, Invalid, NotFound, StaleVersion
+from knn_service.model import Choices, export_model, import_model
+from knn_service.registry import ANY_VERSION
+from knn_service.tables import File
 
-from service import work
-from service.errors import Cancelled, Conflict, Invalid, NotFound, StaleVersion
-from service.model import Choices, export_model, import_model
-from service.registry import ANY_VERSION
-from service.tables import File
 from tests.registry.support import add, line, opened, rows_of
 
 

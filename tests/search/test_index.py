@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from knn_service.search import Index, merge
 
-from service.search import Index, merge
 from tests.reference import scan
 
 ORDERS = [1, 1.0001, 1.5, 2, 2.5, 3, 4, 7.5, 16, 17, 100, 1e6, np.inf]

@@ -7,7 +7,7 @@ import pytest
 
 CHECK = """
 import numpy as np
-from service.search import Index
+from knn_service.search import Index
 from tests.reference import scan
 rows = np.random.default_rng(0).standard_t(4, size=(30_008, 20))
 for p in (1, 2, 3, np.inf):

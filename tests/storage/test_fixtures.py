@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 import pytest
+from knn_service.model import import_model
+from knn_service.tables import File, JsonRows, apply_schema
 
-from service.model import import_model
-from service.tables import File, JsonRows, read_known
 from tests.registry.support import line, opened
 
 FOLDERS = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*"))
@@ -23,7 +23,7 @@ QUERIES = [
 
 
 def answers(model):
-    neighbors = model.neighbors(model.encoder.of_table(read_known(JsonRows(QUERIES), model.schema, "predict")).points)
+    neighbors = model.neighbors(model.encoder.of_table(apply_schema(JsonRows(QUERIES), model.schema, "predict")).points)
     return {
         "predictions": model.vote(neighbors).labels(),
         "ids": model.rows.ids(neighbors.rows).tolist(),

@@ -7,11 +7,11 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from knn_service.errors import Invalid, ServiceError
+from knn_service.storage import Store
+from knn_service.storage.migrate import REVISIONS, VERSION_TABLE
+from knn_service.storage.schema import metadata
 
-from service.errors import Invalid, ServiceError
-from service.storage import Store
-from service.storage.migrate import REVISIONS, VERSION_TABLE
-from service.storage.schema import metadata
 from tests.databases import PASSWORD
 from tests.registry.support import line, opened, scalar
 from tests.servers import free_port
@@ -19,7 +19,7 @@ from tests.servers import free_port
 # Each process waits until all have imported everything, so that they really do start together.
 OPEN_ON_CUE = """
 import sys, alembic.command
-from service.storage import Store
+from knn_service.storage import Store
 print(flush=True), input()
 Store(sys.argv[1]).close()
 """
@@ -50,7 +50,7 @@ def test_processes_that_start_together_migrate_once(database_url):
 
 def test_a_start_with_nothing_to_migrate_does_not_load_alembic(sqlite_url):
     Store(sqlite_url).close()
-    code = "import sys; from service.storage import Store; Store(sys.argv[1]); print('alembic' in sys.modules)"
+    code = "import sys; from knn_service.storage import Store; Store(sys.argv[1]); print('alembic' in sys.modules)"
     assert python(code, sqlite_url).communicate()[0] == "False\n"
 
 

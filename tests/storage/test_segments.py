@@ -4,13 +4,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from knn_service import work
+from knn_service.errors import Cancelled, Invalid
+from knn_service.model import Change, Choices, with_ids
+from knn_service.registry import Draft
+from knn_service.storage import Compactor, Store, pieces_of
+from knn_service.storage.changes import CHUNK_BYTES
 
-from service import work
-from service.errors import Cancelled, Invalid
-from service.model import Change, Choices, with_ids
-from service.registry import Draft
-from service.storage import Store, Upkeep, pieces_of
-from service.storage.changes import CHUNK_BYTES
 from tests.registry.support import add, line, noise, opened, rows_of, scalar
 from tests.servers import wait_until
 
@@ -51,12 +51,12 @@ def test_an_upload_is_swept_away_only_once_its_lease_is_over(database_url):
     pieces = pieces_of(Change(added=with_ids(noise(LARGE)().table)))
     with closing(Store(database_url)) as store, store.staging(pieces) as segment:
         segment.finish()
-        Upkeep(store).give_space_back()
+        Compactor(store).give_space_back()
         assert n_chunks(database_url) == 4
         with store.database.writing() as connection:
             connection.exec_driver_sql("UPDATE knn_segments SET expires = expires - 3600")
         store.has_garbage = True
-        Upkeep(store).give_space_back()
+        Compactor(store).give_space_back()
         assert n_chunks(database_url) == 0
 
 
@@ -96,7 +96,7 @@ def test_sqlite_gives_the_space_of_deleted_rows_and_models_back(sqlite_url, tmp_
 
 
 def test_one_deleted_row_leaves_the_database_once_the_model_is_quiet(database_url, monkeypatch):
-    monkeypatch.setattr("service.registry.keeper.QUIET_SECONDS", 0.1)
+    monkeypatch.setattr("knn_service.registry.sync.QUIET_SECONDS", 0.1)
     with opened(database_url) as registry:
         registry.create("m", line(1000))
         written = registry.delete_rows("m", ["7"])

@@ -4,20 +4,19 @@ import io
 import math
 
 import pytest
-
-from service.errors import Invalid
-from service.tables import File, JsonRows, Roles, read_new
+from knn_service.errors import Invalid
+from knn_service.tables import File, JsonRows, Roles, infer_table
 
 
 def fit_text(text, label="y", roles=None, **fields):
     data = text if isinstance(text, bytes) else text.encode()
-    return read_new(File(data, **fields), Roles(label, **(roles or {})))
+    return infer_table(File(data, **fields), Roles(label, **(roles or {})))
 
 
 def fit_json(rows, labels=None, row_ids=None, feature_names=None, **roles):
     if labels is None and "label_column" not in roles:
         labels = ["a"] * len(rows)
-    return read_new(JsonRows(rows, labels, row_ids, feature_names), Roles(**roles))
+    return infer_table(JsonRows(rows, labels, row_ids, feature_names), Roles(**roles))
 
 
 def fit_column(cells, **fields):

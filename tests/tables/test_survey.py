@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
+from knn_service.tables import File, JsonRows, survey, to_parquet
 
-from service.tables import File, JsonRows, survey, to_parquet
 from tests.tables.reading import fit_json, written
 
 ODD = pl.DataFrame({"ragged": [[1], [1, 2]], "x": [1, 2], "record": [{"a": 1}, {"a": 2}], "deep": [[[1]], [[2]]]})

@@ -1,0 +1,1 @@
+"""What surrounds a request: its state, its threads, its key and its metrics."""

@@ -1,0 +1,74 @@
+"""Prometheus metrics. No label holds anything that a caller chose, so the number of series is bounded."""
+
+import asyncio
+import os
+from pathlib import Path
+
+import psutil
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
+
+from knn_service.api.context.pools import Lanes
+from knn_service.registry import Registry
+
+SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+
+
+class Metrics:
+    """With several workers, each writes its values to a file in one folder, and a scrape adds them up."""
+
+    def __init__(self, registry: Registry, lanes: Lanes) -> None:
+        self._registry, self._lanes = registry, lanes
+        self._folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
+        self._own = own = CollectorRegistry()
+        self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
+        self._requests = Counter("knn_requests", "Requests answered.", ["method", "route", "status"], registry=own)
+        self._seconds = Histogram(
+            "knn_request_duration_seconds", "Time to answer.", ["method", "route"], registry=own, buckets=SECONDS
+        )
+        self.rows_predicted = Counter("knn_rows_predicted", "Rows whose neighbors were found.", registry=own)
+        self._models = Gauge("knn_models", "Stored models.", registry=own, multiprocess_mode="livemostrecent")
+        self._up = Gauge("knn_database_up", "0 while the database is away.", registry=own, multiprocess_mode="livemin")
+        self._loaded = self._total("knn_models_loaded", "Models in memory, once for each worker that holds them.")
+        self._memory = self._total("knn_memory_bytes", "Memory of the loaded models.")
+        self._limit = self._total("knn_memory_limit_bytes", "The memory limit.")
+        self._resident = self._total("knn_resident_memory_bytes", "Memory that the workers really hold.")
+        self._waiting = self._total("knn_queue_depth", "Jobs that wait for a thread.", "lane")
+        self._running = self._total("knn_jobs_running", "Jobs that have a thread.", "lane")
+
+    def _total(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(name, meaning, labels, registry=self._own, multiprocess_mode="livesum")
+
+    def count(self, method: str, route: str, status: int, seconds: float) -> None:
+        key = (method if method in METHODS else "other", route, status)
+        if (series := self._series.get(key)) is None:
+            series = self._series[key] = (self._requests.labels(*key), self._seconds.labels(*key[:2]))
+        series[0].inc()
+        series[1].observe(seconds)
+
+    def refresh(self) -> None:
+        status = self._registry.status()
+        self._models.set(self._registry.count())
+        self._up.set(status.database != "away")
+        self._loaded.set(status.loaded)
+        self._memory.set(status.memory_bytes)
+        self._limit.set(status.memory_limit)
+        self._resident.set(psutil.Process().memory_info().rss)
+        for lane in self._lanes:
+            self._waiting.labels(lane.name).set(lane.waiting)
+            self._running.labels(lane.name).set(lane.jobs - lane.waiting)
+
+    async def keep_fresh(self) -> None:
+        """A scrape reaches one worker, so the others have to keep their gauges written."""
+        while self._folder:
+            self.refresh()
+            await asyncio.sleep(0.5)
+
+    def scrape(self) -> bytes:
+        self.refresh()
+        if not self._folder:
+            return generate_latest(self._own)
+        for pid in {int(path.stem.rpartition("_")[2]) for path in Path(self._folder).glob("gauge_live*.db")}:
+            if not psutil.pid_exists(pid):
+                multiprocess.mark_process_dead(pid)
+        return generate_latest(multiprocess.MultiProcessCollector(None))

@@ -1,0 +1,137 @@
+"""One request, from its arrival to its answer: its headers, its memory, and its work in other threads."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, Path, Request
+from starlette.types import Message, Receive, Scope, Send
+
+from knn_service import work
+from knn_service.api.context.metrics import Metrics
+from knn_service.api.context.pools import Lane, Lanes
+from knn_service.api.schemas.requests import ID_PATTERN
+from knn_service.errors import NotFound, StaleVersion, Unavailable, shorten
+from knn_service.registry import ANY_VERSION, Entry, Registry
+from knn_service.settings import ServerSettings
+
+Result = TypeVar("Result")
+
+_REQUEST_ID = re.compile(rb"[\w.:=-]{1,128}")
+_VERSION_TAG = re.compile(rb'\s*(?:W/)?"?(\d{1,18})"?\s*')
+_PROCESS, _SERIALS = secrets.token_hex(6).encode(), count(1)
+_FOR_BROWSERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-cache")]
+
+
+@dataclass
+class Context:
+    """What all the requests of one process share."""
+
+    settings: ServerSettings
+    registry: Registry
+    lanes: Lanes
+    metrics: Metrics
+    ready: bool = False
+
+    def require_ready(self) -> None:
+        if not self.ready:
+            raise Unavailable("The server is compiling its kernels, which only a first start does; try again shortly.")
+
+
+class Call:
+    status = 0  # of the answer, once that has begun
+    route = ""
+    body: bytes | None = None  # if it has been received and not yet parsed
+    _job: work.Job | None = None
+
+    def __init__(self, context: Context, scope: Scope, receive: Receive, send: Send) -> None:
+        self.context, self.scope, self.receive, self._send = context, scope, receive, send
+        self.method: str = scope["method"]
+        self.path: str = scope["path"]
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        given = self.headers.get(b"x-request-id")
+        self.id = given if given and _REQUEST_ID.fullmatch(given) else b"%b-%d" % (_PROCESS, next(_SERIALS))
+
+    def send(self, message: Message) -> Awaitable[None]:
+        if not self.status:
+            self.status = message["status"]
+            message["headers"] = [*message["headers"], (b"x-request-id", self.id)]
+            if self.method == "GET":
+                message["headers"] += _FOR_BROWSERS
+        return self._send(message)
+
+    @property
+    def job(self) -> work.Job:
+        """The memory that it claims is held until the answer has been sent."""
+        if self._job is None:
+            self._claims = ExitStack()
+            self._job = self._claims.enter_context(self.context.registry.job())
+        return self._job
+
+    def close(self) -> None:
+        if self._job is not None:
+            self._job.stopped.set()
+            self._claims.close()
+
+    async def run(self, lane: Lane, function: Callable[..., Result], *arguments: Any, **keywords: Any) -> Result:
+        """Call a function in another thread, and stop it if the caller leaves. The body must have been received."""
+        watcher = asyncio.create_task(self._stop_when_abandoned())
+        try:
+            return await lane.run(self.job, partial(function, *arguments, **keywords))
+        finally:
+            watcher.cancel()
+
+    async def _stop_when_abandoned(self) -> None:
+        while (await self.receive())["type"] != "http.disconnect":
+            pass
+        self.job.stopped.set()
+
+    @property
+    def if_match(self) -> Any:
+        """The versions that `If-Match` names. Proxies that compress make a tag weak, so weak ones count."""
+        if (header := self.headers.get(b"if-match")) is None:
+            return None
+        if header == b"*":
+            return ANY_VERSION
+        return {int(tag[1]) for tag in map(_VERSION_TAG.fullmatch, header.split(b",")) if tag}
+
+    async def entry(self, model_id: str, min_version: int | None = None) -> Entry:
+        """The model, loaded or brought up to date if need be."""
+        registry, wanted = self.context.registry, self.if_match
+        least = max(min_version or 0, min(wanted, default=0) if isinstance(wanted, set) else 0)
+        if (entry := registry.peek(model_id)) is None or entry.version < least:
+            entry = await self._load(possible_id(model_id), least, min_version)
+        if isinstance(wanted, set) and entry.version not in wanted:
+            raise StaleVersion(f"Model '{model_id}' is at version {entry.version}; send that in If-Match.")
+        return entry
+
+    async def _load(self, model_id: str, least: int, min_version: int | None) -> Entry:
+        load = partial(self.run, self.context.lanes.storage, self.context.registry.get, model_id)
+        try:
+            return await load(least or None)
+        except StaleVersion:  # if it is If-Match that names no version, the error must not blame min_version
+            return await load(min_version)
+
+
+def possible_id(model_id: str) -> str:
+    if not re.fullmatch(ID_PATTERN, model_id):
+        raise NotFound(f"There is no model '{shorten(model_id)}'; GET /models lists those that exist.")
+    return model_id
+
+
+async def _current_call(request: Request) -> Call:
+    return request.scope["call"]
+
+
+async def _model_id(model_id: Annotated[str, Path(examples=["fruit"])]) -> str:
+    return possible_id(model_id)
+
+
+CurrentCall = Annotated[Call, Depends(_current_call)]
+ModelId = Annotated[str, Depends(_model_id)]

@@ -1,0 +1,169 @@
+"""What callers get back, for the OpenAPI schema. Answers are encoded directly, and the tests hold them to these."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from knn_service.api.context.access import Permission
+from knn_service.model import ProjectionChoice, Weights
+from knn_service.model.settings import Metric, P, Scaler, Task
+from knn_service.quality import Tuning
+from knn_service.tables import Notice
+
+Label = bool | int | float | str
+RowId = int | str
+
+
+class FaultShown(BaseModel):
+    loc: list[str | int]
+    msg: str
+
+
+class Problem(BaseModel):
+    title: str
+    status: int
+    detail: str = Field(description="One sentence that says what to change.")
+    errors: list[FaultShown] = Field([], description="With a 422: at most 20 places in the request.")
+
+
+class Health(BaseModel):
+    status: Literal["ok", "degraded"]
+    models: int
+    database: Literal["away"] | None = Field(None, description="Present while the database cannot be reached.")
+
+
+class Access(BaseModel):
+    key_required: bool
+    permission: Permission = Field(description="What this request's key may do.")
+
+
+class Summary(BaseModel):
+    id: str
+    version: int
+    created_at: datetime
+    updated_at: datetime
+    task: Task
+    k: int
+    p: P
+    metric: Metric
+    weights: Weights
+    scaler: Scaler
+    class_weights: Literal["balanced"] | None
+    projection: ProjectionChoice | None
+    n_rows: int
+    n_features: int
+    memory_bytes: int
+
+
+class ModelList(BaseModel):
+    models: list[Summary]
+    next_cursor: str | None
+
+
+class FeatureShown(BaseModel):
+    name: str
+    type: Literal["number", "category", "datetime"]
+    missing: int
+    center: float | None = None
+    scale: float | None = None
+    n_categories: int | None = None
+
+
+class ClassShown(BaseModel):
+    label: Label
+    count: int
+
+
+class Description(Summary):
+    feature_weights: dict[str, float]
+    label_column: str | None
+    id_column: str | None
+    own_ids: bool = Field(description="Whether added rows need ids.")
+    weight_column: str | None
+    numeric: list[str]
+    categorical: list[str]
+    metadata: list[str]
+    ignore: list[str]
+    features: list[FeatureShown]
+    classes: list[ClassShown] | None
+    warnings: list[Notice]
+
+
+class Row(BaseModel):
+    id: RowId
+    label: Label
+    features: dict[str, Any] = Field(description="The values as they were uploaded.")
+    metadata: dict[str, Any] = {}
+
+
+class Neighbor(Row):
+    distance: float = Field(description="Measured after scaling.")
+    weight: float = Field(description="This neighbor's share of the vote.")
+    contributions: dict[str, float] = Field(description="Each feature's share of the distance to the power p.")
+
+
+class Explanation(BaseModel):
+    neighbors: list[Neighbor]
+
+
+class Probability(BaseModel):
+    label: Label
+    probability: float
+
+
+class AboutModel(BaseModel):
+    model: str
+    version: int
+
+
+class Predictions(AboutModel):
+    """Each list but `warnings` has an entry for each row, and is there only if it was asked for."""
+
+    predictions: list[Label | None]
+    probabilities: list[list[Probability]] = []
+    spread: list[float | None] = []
+    explanations: list[Explanation] = []
+    prediction_sets: list[list[Label]] = []
+    intervals: list[list[float | None]] = []
+    novelty: list[float] = []
+    warnings: list[Notice] = []
+
+
+class NeighborLists(AboutModel):
+    ids: list[list[RowId]]
+    distances: list[list[float]]
+    warnings: list[Notice] = []
+
+
+class RowsChanged(AboutModel):
+    n_rows: int
+
+
+class RowsAdded(RowsChanged):
+    row_ids: list[RowId]
+    warnings: list[Notice] = []
+
+
+class RowPage(RowsChanged):
+    rows: list[Row]
+    next_cursor: str | None
+
+
+class Loading(BaseModel):
+    name: str
+    center: float
+    factor: float
+    origin: float
+    directions: tuple[float, float]
+
+
+class Components(AboutModel):
+    """A row's coordinate j is the sum, over `features`, of `((value - center) * factor - origin) * directions[j]`."""
+
+    features: list[Loading]
+    explained_variance: tuple[float, float] = Field(description="Each component's share of the variance.")
+
+
+class Tuned(Tuning, AboutModel):
+    applied: bool = Field(description="Whether `best` was stored, in which case `version` is the new one.")

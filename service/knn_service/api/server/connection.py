@@ -1,0 +1,120 @@
+"""One caller's connection: uvicorn's, with fewer system calls, and with limits on what never reaches a route."""
+
+import asyncio
+from typing import Any
+
+import httptools
+from starlette.exceptions import HTTPException
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from knn_service.api.output.encoding import encode
+from knn_service.api.output.problems import PROBLEM, problem_of
+
+HELD_BYTES = 2**14
+MAX_HEAD_BYTES = 2**18
+MAX_URL_BYTES = 2**16 - 1  # httptools' limit
+
+
+class JoiningTransport:
+    """Holds small writes until the event loop's next turn, and then sends them as one.
+
+    uvicorn writes an answer's headers and its body separately. One system call for both saves a sixth of a request.
+    """
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._held, self.written = transport, b"", 0
+        self._soon = asyncio.get_running_loop().call_soon
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if not self._held:
+            self._soon(self.flush)
+        self._held += data
+        if len(self._held) > HELD_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        held, self._held = self._held, b""
+        if held and not self.is_closing():
+            self.written += len(held)
+            self._transport.write(held)
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
+class Connection(HttpToolsProtocol):
+    transport: Any
+    patience: float = 80  # seconds: longer than a route waits for a body, and than an idle connection is kept
+    _received = _head_start = 0
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(JoiningTransport(transport))  # type: ignore[arg-type]
+        self._watch(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._watchdog.cancel()
+        super().connection_lost(exc)
+
+    def eof_received(self) -> None:
+        self.transport.flush()
+
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        self._received += len(data)
+        before = self.scope
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
+        except httptools.HttpParserError:
+            self._refuse_head()
+        else:
+            if self.scope is not before or not self._in_head:
+                self._head_start = self._received
+            elif self._received - self._head_start > MAX_HEAD_BYTES:
+                self._refuse(431, f"The headers are over {MAX_HEAD_BYTES:,} bytes; send the data in the body.")
+
+    @property
+    def _in_head(self) -> bool:
+        return self.cycle is None or self.cycle.scope is not self.scope
+
+    def _should_upgrade(self) -> bool:
+        """Keeps uvicorn from starting a request that offers any upgrade, which `_decline_upgrade` then does."""
+        return True
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Java's client and `curl --http2` offer HTTP/2, and httptools then skips the body. So parse it without."""
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        if method == b"CONNECT":
+            return self._refuse_head()
+        lines = [b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        return self.data_received(b"%b %b HTTP/%b\r\n%b\r\n%b" % (method, self.url, version, b"".join(lines), rest))
+
+    def _refuse_head(self) -> None:
+        if self.scope and len(self.url) > MAX_URL_BYTES:
+            self._refuse(414, f"The URL is over {MAX_URL_BYTES:,} bytes; send fewer ids or fields at a time.")
+        else:
+            self._refuse(400, "The request is not valid HTTP/1.1; check that the URL is http and percent-encoded.")
+
+    def _refuse(self, status: int, detail: str) -> None:
+        body = encode(problem_of(HTTPException(status, detail)))
+        headers = f"content-type: {PROBLEM}\r\ncontent-length: {len(body)}\r\nconnection: close\r\n\r\n"
+        self.transport.write(STATUS_LINE[status] + headers.encode() + body)
+        self.transport.close()
+
+    def _watch(self, before: tuple[int, int] | None) -> None:
+        """A caller that stops sending or reading would keep its memory for ever, and the server from stopping."""
+        unsent = self.transport.get_write_buffer_size()
+        callers_turn = self._in_head or self.cycle.more_body or self.cycle.response_complete
+        awaited = callers_turn and not self.flow.read_paused
+        progress = (self._received, self.transport.written - unsent) if unsent or awaited else None
+        if progress and progress == before:
+            self.transport.abort()
+        else:
+            self._watchdog = self.loop.call_later(self.patience, self._watch, progress)

@@ -1,0 +1,62 @@
+"""The only place where the parts are wired together."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+
+from knn_service import jit
+from knn_service.api.application import create_router
+from knn_service.api.context.metrics import Metrics
+from knn_service.api.context.pools import Lanes
+from knn_service.api.context.request import Context
+from knn_service.api.middleware import Middleware
+from knn_service.registry import Registry
+from knn_service.settings import ServerSettings
+
+log = logging.getLogger("knn_service")
+
+
+def create_app(settings: ServerSettings, *, on_ready: Callable[[], None] = lambda: None) -> Middleware:
+    """Opens the database at once, and closes it when the application shuts down."""
+    registry, lanes = Registry.open(settings), Lanes.sized(settings.max_queue)
+    context = Context(settings, registry, lanes, Metrics(registry, lanes))
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await asyncio.to_thread(_load_kernels, context, on_ready)
+        gauges = asyncio.create_task(context.metrics.keep_fresh())
+        try:
+            yield
+        finally:
+            gauges.cancel()
+            lanes.close()
+            registry.close()
+
+    return Middleware(context, create_router(settings, lifespan))
+
+
+def _load_kernels(context: Context, on_ready: Callable[[], None]) -> None:
+    """Waits for cached kernels. If they have to be compiled, that goes on while the server listens."""
+    may_listen = threading.Event()
+
+    def announce() -> None:
+        log.info("Compiling the kernels for this CPU, which only the first start does; models get a 503 until then.")
+        may_listen.set()
+
+    def load() -> None:
+        try:
+            jit.warm_up(announce)
+            on_ready()
+            context.ready = True
+            log.info("Ready to serve models.")
+        except Exception as error:
+            log.error("The kernels could not be loaded, so no model can be served: %s", error)
+        finally:
+            may_listen.set()
+
+    threading.Thread(target=load, name="knn-warm-up", daemon=True).start()
+    may_listen.wait()

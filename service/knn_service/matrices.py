@@ -1,0 +1,37 @@
+"""Large matrices of numbers: going through them a few rows at a time, and keeping them small."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from knn_service import work
+
+PIECE_CELLS = 2**17
+
+
+def row_slices(shape: Sequence[int]) -> Iterator[slice]:
+    for rows in work.slices(shape[0], max(1, PIECE_CELLS // max(1, shape[1]))):
+        work.checkpoint()
+        yield rows
+
+
+def holds(dtype: type[np.generic], matrix: np.ndarray) -> bool:
+    """Whether `dtype` loses nothing of the values."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        pieces = (matrix[rows] for rows in row_slices(matrix.shape))
+        gaps = dtype is not np.uint8
+        return matrix.dtype == dtype or all(np.array_equal(p.astype(dtype), p, equal_nan=gaps) for p in pieces)
+
+
+def narrowed(matrix: np.ndarray) -> np.ndarray:
+    """In the narrowest of uint8, float32 and float64 that loses nothing."""
+    dtype = next((dtype for dtype in (np.uint8, np.float32) if holds(dtype, matrix)), np.float64)
+    if matrix.dtype != dtype:
+        work.reserve(matrix.size * np.dtype(dtype).itemsize)
+    return np.require(matrix, dtype, ["C", "A", "W"])
+
+
+def unit_vectors(rows: np.ndarray) -> np.ndarray:
+    """Rows that are not all 0, at length 1, however large or small they were."""
+    rows = rows / abs(rows).max(axis=-1, keepdims=True)
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)

@@ -1,0 +1,40 @@
+"""An immutable fitted model: features, scaler, projection, vote and explanation.
+
+A prediction is `model.vote(model.neighbors(model.encoder.of_table(table).points)).labels()`.
+"""
+
+from knn_service.model.description import describe, summarize
+from knn_service.model.exchange import export_model, import_model, read_state
+from knn_service.model.filters import Where
+from knn_service.model.model import Change, Model, fit_state, with_ids
+from knn_service.model.prediction import Neighbors, Prediction
+from knn_service.model.queries import Queries
+from knn_service.model.records import page, records
+from knn_service.model.settings import MAX_K, Choices, K, ProjectionChoice, Settings, Weights
+from knn_service.model.state import FORMAT, State
+
+__all__ = [
+    "FORMAT",
+    "MAX_K",
+    "Change",
+    "Choices",
+    "K",
+    "Model",
+    "Neighbors",
+    "Prediction",
+    "ProjectionChoice",
+    "Queries",
+    "Settings",
+    "State",
+    "Weights",
+    "Where",
+    "describe",
+    "export_model",
+    "fit_state",
+    "import_model",
+    "page",
+    "read_state",
+    "records",
+    "summarize",
+    "with_ids",
+]

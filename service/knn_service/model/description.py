@@ -1,0 +1,43 @@
+"""What a model says about itself."""
+
+from typing import Any
+
+from knn_service.model.model import Model
+
+
+def summarize(model: Model) -> dict[str, Any]:
+    """The part of the description whose size does not grow with the table."""
+    settings = model.settings.model_dump(exclude={"feature_weights"})
+    if isinstance(p := settings["p"], float) and p.is_integer() and p < 2**53:
+        settings["p"] = int(p)
+    return settings | {"n_rows": model.n_rows, "n_features": len(model.schema.features), "memory_bytes": model.nbytes}
+
+
+def describe(model: Model) -> dict[str, Any]:
+    schema, classes = model.schema, model.rows.classes
+    return summarize(model) | {
+        "feature_weights": model.settings.feature_weights,
+        "label_column": schema.label_column,
+        "id_column": schema.id_column,
+        "own_ids": schema.id_kind is not None,
+        "weight_column": schema.weight_column,
+        "numeric": [feature.name for feature in schema.numeric if feature.type == "number"],
+        "categorical": [feature.name for feature in schema.categorical],
+        "metadata": list(schema.metadata),
+        "ignore": list(schema.ignored),
+        "features": _features(model),
+        "classes": classes and [{"label": label, "count": classes.count(label)} for label in classes.ascending],
+        "warnings": model.state.warnings,
+    }
+
+
+def _features(model: Model) -> list[dict[str, Any]]:
+    rows, scaling = model.rows, model.state.scaling
+    numeric = zip(rows.missing.tolist(), scaling.centers, scaling.scales, strict=True)
+    facts = [{"missing": missing, "center": center, "scale": scale} for missing, center, scale in numeric]
+    facts += [
+        {"missing": each.count(None), "n_categories": len(each.codes) - (None in each.codes)}
+        for each in rows.categories
+    ]
+    places = zip(model.schema.features, model.schema.places, strict=True)
+    return [{"name": feature.name, "type": feature.type, **facts[place]} for feature, place in places]

@@ -1,0 +1,239 @@
+"""A fitted model. It never changes: a write gives a new one that shares this one's arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from knn_service.errors import Fault, Invalid, NotFound, refusal, shorten
+from knn_service.model.filters import Where, selection_cost, selections
+from knn_service.model.prediction import Neighbors, Prediction
+from knn_service.model.projection import fit_projection
+from knn_service.model.queries import Encoder
+from knn_service.model.rows import NO_ROWS, Rows
+from knn_service.model.scaling import fit_scaling
+from knn_service.model.settings import Choices, Weights, check, check_k, resolve
+from knn_service.model.space import Space
+from knn_service.model.state import State
+from knn_service.search import merge
+from knn_service.tables import Notice, Table
+
+REFIT_SHARE = 0.1
+GLANCE_CELLS = 1 << 16
+MICROSECONDS_A_WEIGHT = 0.01
+NOT_REFITTED: Notice = {
+    "msg": "The scaler and projection are those of earlier rows, as these cannot be fitted; PATCH {} says why."
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """A write to the rows. `added` has its ids, and a row of it replaces an earlier row of the same id."""
+
+    added: Table | None = None
+    removed: pl.Series | None = None
+
+    @property
+    def ids(self) -> pl.Series | None:
+        """Of the earlier rows that do not outlast it."""
+        ids = [ids for ids in (self.removed, None if self.added is None else self.added.ids) if ids is not None]
+        return pl.concat(ids) if ids else None
+
+
+class Model:
+    def __init__(self, state: State, rows: Rows) -> None:
+        self.state, self.rows = state, rows
+        self.settings, self.schema, self.n_rows = state.settings, state.columns, rows.count
+
+    @classmethod
+    def fit(cls, table: Table, choices: Choices) -> "Model":
+        table = with_ids(table)
+        return cls.restore(fit_state(table, choices), table)
+
+    @classmethod
+    def restore(cls, state: State, table: Table) -> "Model":
+        """Index stored rows under a stored state. Nothing is refitted."""
+        check(state.settings, state.columns, len(table))
+        space = Space(state.columns, state.settings, state.scaling, state.projection)
+        return cls(state, Rows.of(table, space, classify=state.settings.task == "classification"))
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes + 512 * len(self.schema.features)
+
+    def refit(self, changes: Choices, rows: np.ndarray | None = None) -> "Model":
+        """With these settings changed, on all the rows or on the given row numbers."""
+        return self._refitted(self.rows.table(rows), changes.over(self.state.choices), self.state)
+
+    def _refitted(self, table: Table, choices: Choices, before: State) -> "Model":
+        warnings = [warning for warning in before.warnings if warning != NOT_REFITTED]
+        kept = {"fits": before.fits + 1, "next_id": before.next_id, "warnings": warnings}
+        return Model.restore(fit_state(table, choices).model_copy(update=kept), table)
+
+    def add(self, table: Table) -> tuple["Model", Change]:
+        """`table` was read by this model's schema. The change's `added.ids` are the rows' ids."""
+        if not len(table):
+            raise refusal("rows", "There is no row with a label to add.")
+        table, next_id = self._suited(table), self.state.next_id
+        replaced = self._rows_of(table.ids)
+        if table.ids is None:
+            table, next_id = with_ids(table, next_id), next_id + len(table)
+        elif self.schema.id_kind is None and len(replaced) < len(table):
+            raise refusal("row_ids", "This model generates its ids: leave row_ids out, or give ids of rows to replace.")
+        if self.rows.space.cosine:
+            self.encoder.of_table(table)  # refuses a zero vector by its place in this request
+        state = self.state.model_copy(update={"columns": table.schema, "next_id": next_id})
+        return self._written(state, replaced, table), Change(added=table)
+
+    def delete(self, ids: Sequence[str | int]) -> tuple["Model", Change]:
+        """Ids may be given as text, as in a URL."""
+        ids = list(dict.fromkeys(map(str, ids)))
+        typed = pl.Series(ids, dtype=pl.String).cast(self.rows.parts[0].block.ids.dtype, strict=False)
+        rows = self.rows.find(typed)
+        if (rows < 0).any():
+            raise NotFound(f"There is no row '{shorten(ids[int(rows.argmin())])}' in this model; no row was deleted.")
+        rows = np.unique(rows)
+        if (left := self.n_rows - len(rows)) < self.settings.k:
+            detail = f"This would leave {left} rows and k is {self.settings.k}; lower k first, or delete the model."
+            raise Invalid(detail, [Fault("id", "would leave fewer than k rows")])
+        return self._written(self.state, rows, None), Change(removed=typed.unique(maintain_order=True))
+
+    def replay(self, change: Change, state: State) -> "Model":
+        """Catch up with writes made elsewhere, which add up to `change` and left `state`."""
+        return self._with(state, self._rows_of(change.ids), change.added)
+
+    def rebase(self, change: Change, state: State) -> "Model":
+        """Keep this fit, and take on the row writes that were made elsewhere during it and left `state`."""
+        own = self.state.model_copy(update={"fits": state.fits + 1, "next_id": state.next_id})
+        model = Model(own, self.rows)._written(own, self._rows_of(change.ids), change.added)
+        check_k(model.settings.k, model.n_rows)
+        return model
+
+    def _with(self, state: State, removed: np.ndarray, added: Table | None) -> "Model":
+        rows = replace(self.rows, schema=state.columns)
+        if state.fits != self.state.fits:
+            return Model.restore(state, rows.table_after(removed, added))
+        return Model(state, rows.removing(removed) if added is None else rows.removing(removed).adding(added))
+
+    def _suited(self, table: Table) -> Table:
+        """Whole and fractional labels mix, except that a fraction is no class among whole numbers."""
+        assert table.labels is not None
+        schema, labels = self.schema, table.labels
+        if schema.label_kind == "number":
+            labels = labels.cast(pl.Float64)
+        elif schema.label_kind == "integer" and labels.dtype == pl.Float64:
+            if ((whole := labels.cast(pl.Int64, strict=False)).eq_missing(labels)).all():
+                labels = whole
+            elif self.rows.classes:
+                raise refusal("labels", "This model's classes are whole numbers, and a label is not; correct it.")
+            else:
+                schema = schema.model_copy(update={"label_kind": "number"})
+        return replace(table, schema=schema, labels=labels)
+
+    def _rows_of(self, ids: pl.Series | None) -> np.ndarray:
+        found = NO_ROWS if ids is None else self.rows.find(ids)
+        return found[found >= 0]
+
+    def _written(self, state: State, removed: np.ndarray, added: Table | None) -> "Model":
+        scaling, changed = state.scaling, len(removed)
+        if added is not None:
+            scaling, changed = scaling.covering(added.numbers), max(changed, len(added))
+            self.rows.space.check_extent(scaling)
+        state = state.model_copy(update={"scaling": scaling, "changed_rows": state.changed_rows + changed})
+        if state.changed_rows <= REFIT_SHARE * state.fitted_rows:
+            return self._with(state, removed, added)._forgetting(self.rows, removed)
+        table = self.rows.table_after(removed, added)
+        try:
+            return self._refitted(table, state.choices, state)
+        except Invalid:  # no fault of this write, as when another row lands on the new center under cosine
+            return Model.restore(_not_refitted(state, len(table)), table)._forgetting(self.rows, removed)
+
+    def _forgetting(self, before: Rows, removed: np.ndarray) -> "Model":
+        """Without the ends of the usual range that only removed rows held. A glance finds most that others hold."""
+        scaling, rows = self.state.scaling, self.rows
+        if not len(removed) or not (lost := scaling.ends_among(before.values(removed))).any():
+            return self
+        glance = rows.at(np.arange(min(rows.count, GLANCE_CELLS // len(self.schema.features))))
+        for place in np.flatnonzero((lost & ~scaling.ends_among(rows.values(glance))).any(axis=0)).tolist():
+            scaling = scaling.narrowed(place, rows.feature(place))
+        return Model(self.state.model_copy(update={"scaling": scaling}), rows)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.rows, self.state.scaling)
+
+    def neighbors(
+        self, points: np.ndarray, k: int | None = None, *, where: Where | None = None, max_distance: float | None = None
+    ) -> Neighbors:
+        k, parts = k or self.settings.k, self.rows.parts
+        check_k(k, self.n_rows)
+        among = selections(self.rows, where) if where else [part.selection for part in parts]
+        within = None if max_distance is None else np.full(len(points), max_distance, np.float64)
+        distances, rows = parts[0].block.index.query(points, k, among=among[0], within=within)
+        for place in range(1, len(parts)):
+            reach = distances[:, -1].copy() if within is None else np.minimum(distances[:, -1], within)
+            later = parts[place].block.index.query(points, k, among=among[place], within=reach)
+            distances, rows = merge(distances, rows, *later, parts[place].start)
+        return Neighbors(distances, rows)
+
+    def cost(self, n_queries: int, k: int | None = None, where: Where | None = None) -> float:
+        """Roughly the microseconds that a search and a vote take, with what they must first prepare."""
+        cost = sum(part.block.index.cost(n_queries, k or self.settings.k) for part in self.rows.parts)
+        if self.settings.class_weights and self.schema.weight_column and "_class_factors" not in vars(self):
+            cost += MICROSECONDS_A_WEIGHT * self.n_rows
+        return cost + selection_cost(self.rows, where) if where else cost
+
+    def leave_one_out(self, rows: np.ndarray, k: int) -> Neighbors:
+        """The neighbors of training rows. Each is left out by identity, so its duplicates still count."""
+        if k >= self.n_rows:
+            raise refusal("k", f"Leaving one of {self.n_rows} rows out leaves fewer than k = {k}; lower k or add rows.")
+        distances, found = self.neighbors(self.rows.points(rows), k + 1)
+        kept = found != rows[:, None]
+        kept[kept.all(axis=1), -1] = False
+        return Neighbors(distances[kept].reshape(-1, k), found[kept].reshape(-1, k))
+
+    def vote(self, neighbors: Neighbors, weights: Weights | None = None) -> Prediction:
+        return Prediction(self.rows, neighbors, (weights or self.settings.weights) == "distance", self._class_factors)
+
+    @cached_property
+    def _class_factors(self) -> np.ndarray | None:
+        if not (self.settings.class_weights and self.rows.classes):
+            return None
+        totals = self.rows.classes.counts
+        if self.schema.weight_column:
+            rows = self.rows.all()
+            totals = np.bincount(self.rows.targets(rows), self.rows.weights(rows), len(totals))
+        return 1 / np.where(totals > 0, totals, 1)
+
+
+def _not_refitted(state: State, n_rows: int) -> State:
+    warnings = state.warnings if NOT_REFITTED in state.warnings else [*state.warnings, NOT_REFITTED]
+    counts = {"fits": state.fits + 1, "fitted_rows": n_rows, "changed_rows": 0}
+    return state.model_copy(update={"warnings": warnings, **counts})
+
+
+def with_ids(table: Table, first: int = 0) -> Table:
+    return table if table.ids is not None else replace(table, ids=pl.Series(np.arange(first, first + len(table))))
+
+
+def fit_state(table: Table, choices: Choices) -> State:
+    """Learn the scaling and the projection from a table that has its ids."""
+    settings = resolve(choices, table)
+    scaling, projection = fit_scaling(table.numbers, settings.scaler), None
+    if settings.projection:
+        space = Space(table.schema, settings, scaling, None)
+        projection = fit_projection(lambda rows: space.scaled(space.filled(table.numbers[rows])), table, settings)
+    return State(
+        columns=table.schema,
+        settings=settings,
+        scaler_chosen=choices.scaler is not None,
+        scaling=scaling,
+        projection=projection,
+        fits=1,
+        fitted_rows=len(table),
+        changed_rows=0,
+        next_id=len(table),
+        warnings=table.warnings,
+    )

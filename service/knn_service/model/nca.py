@@ -1,0 +1,229 @@
+"""Learning a distance from the labels: neighborhood components analysis (Goldberger et al., 2004).
+
+Each row takes a soft vote of the others, with shares that fall off with distance, and the distance is moved so that
+the vote comes out right. Every step looks at a fixed number of randomly drawn rows, and the number of steps is fixed,
+so neither time nor memory grows with the table.
+
+The original overfits small and noisy tables. Here shares fall off as a power and not exponentially, and two penalties
+that fade as rows are added keep the vote soft and the map near its start.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ContextDecorator, ExitStack
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numba import boolean, float32, int64
+from threadpoolctl import ThreadpoolController
+
+from knn_service import work
+from knn_service.jit import given, kernel, loose
+from knn_service.tables import Table
+
+MAX_EXAMPLES = 50_000
+MAX_CELLS = 1 << 23
+STEPS = 100
+VOTERS = 3000
+QUERIES = 128
+RATE = 0.05
+FALLOFF = 5  # a share is (1 + distance / FALLOFF) ** -FALLOFF
+DOUBT = 0.02  # added to the right class's share, so that a mislabeled row cannot pull without limit
+ANCHOR = 2.0
+SOFTENING = 0.25
+FARTHEST = 8  # deviations; one wild value would otherwise decide every step
+
+Scaled = Callable[[np.ndarray | slice], np.ndarray]
+"""Gives some of a table's rows filled, scaled and weighted, as float64."""
+
+
+class _OneBlasThread(ContextDecorator):
+    """BLAS rounds differently with more threads, and they spin while they wait, which starves other requests.
+
+    The limit is the whole process's, so it is lifted only when the last caller leaves.
+    """
+
+    def __init__(self) -> None:
+        self._pools, self._limit = ThreadpoolController().select(user_api="blas"), ExitStack()
+        self._lock, self._callers = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._callers += 1
+            if self._callers == 1:
+                self._limit.enter_context(self._pools.limit(limits=1))
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.close()
+
+
+one_blas_thread = _OneBlasThread()
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows to learn from.
+
+    `cells` is (rows, features) float32: the numeric features, centered and divided by their `deviations`, and then
+    the codes of the categories. `targets` are class codes, or standardized labels as float32.
+    """
+
+    cells: np.ndarray
+    deviations: np.ndarray
+    targets: np.ndarray
+
+    @classmethod
+    def of(cls, scaled: Scaled, table: Table, rows: np.ndarray, *, classify: bool) -> Self:
+        """From these rows of a table, or a fixed sample of them."""
+        assert table.labels is not None
+        limit = min(MAX_EXAMPLES, MAX_CELLS // len(table.schema.features))
+        rows = np.random.default_rng(0).permutation(rows)[:limit]
+        work.reserve(32 * len(rows) * len(table.schema.features) + 32 * min(VOTERS, len(rows)) * QUERIES)
+        numbers, deviations = _standardized(scaled(rows))
+        codes = [column[rows].rank("dense").fill_null(0).to_numpy() for column in table.categories]
+        cells = np.column_stack([numbers.clip(-FARTHEST, FARTHEST), *codes]).astype(np.float32)
+        labels = table.labels[rows]
+        if classify:
+            return cls(cells, deviations, labels.rank("dense").to_numpy().astype(np.int32))
+        return cls(cells, deviations, _standardized(labels.to_numpy().astype(np.float64))[0].astype(np.float32))
+
+    @property
+    def classify(self) -> bool:
+        return self.targets.dtype == np.int32
+
+    def batches(self, steps: int, voters: int) -> Iterator[tuple[float, Self]]:
+        """Each step's share of the full stride, and its voters. The first `QUERIES` of them are voted on."""
+        generator, count = np.random.default_rng(0), len(self.cells)
+        for step in range(steps if count > 1 else 0):
+            work.checkpoint()
+            rows = generator.choice(count, min(count, voters), replace=False)
+            yield 1 - step / steps, replace(self, cells=self.cells[rows], targets=self.targets[rows])
+
+    @property
+    def scarcity(self) -> float:
+        """Features per row: how much the penalties count."""
+        return self.cells.shape[1] / len(self.cells)
+
+    def pulls(self, distances: np.ndarray) -> np.ndarray:
+        """The slope of the soft vote's mean loss in each of the (queries, voters) distances."""
+        nearness = FALLOFF / (FALLOFF + distances)
+        np.fill_diagonal(nearness, 0)
+        shares = np.maximum(nearness / nearness.max(axis=1, keepdims=True), 1e-4) ** FALLOFF  # underflow is slow
+        shares /= shares.sum(axis=1, keepdims=True)
+        truth = self.targets[: len(shares), None]
+        if self.classify:
+            same = (self.targets == truth).astype(np.float32)
+            right = np.einsum("ij,ij->i", shares, same)[:, None]
+            shares *= (same - right) / (right + DOUBT)
+        else:
+            means = np.einsum("ij,j->i", shares, self.targets)[:, None]
+            shares *= (self.targets - means) * (truth - means) * 2
+        shares *= nearness
+        return shares / len(shares)
+
+
+class Momentum:
+    """Turns noisy slopes into steps whose length is about 1, whatever the slopes' own scale."""
+
+    def __init__(self) -> None:
+        self._direction: np.ndarray | float = 0.0
+        self._power, self._steps = 0.0, 0
+
+    def step(self, slope: np.ndarray) -> np.ndarray:
+        self._steps += 1
+        self._direction = 0.8 * self._direction + 0.2 * slope
+        self._power += (float(np.square(slope, dtype=np.float64).sum()) - self._power) / min(self._steps, 20)
+        return self._direction / (self._power**0.5 + 1e-12)
+
+
+class Sharpness:
+    """The factor on all distances. It sets how many rows have a say, and is learned beside their shape."""
+
+    def __init__(self, value: float) -> None:
+        self.value, self._momentum = value, Momentum()
+
+    def descend(self, slope: float, stride: float) -> None:
+        """`slope` is in the factor's logarithm."""
+        self.value *= float(np.exp(-0.25 * stride * self._momentum.step(np.array(slope))))
+
+
+def learn_map(examples: Examples, start: np.ndarray, category_weights: np.ndarray) -> np.ndarray:
+    """Improve `start`, a (numeric features, dimensions) map of the scaled features, beside the weighted categories."""
+    n_numeric, deviations = len(start), examples.deviations[:, None]
+    size = np.hypot.reduce(np.append(start * deviations, category_weights)) or 1.0
+    matrix = anchor = (start * deviations / size).astype(np.float32)
+    terms = np.square(category_weights / size).astype(np.float32)
+    sharpness, momentum = Sharpness(4), Momentum()
+    for stride, batch in examples.batches(STEPS, VOTERS):
+        numbers, codes = batch.cells[:, :n_numeric], np.ascontiguousarray(batch.cells[:, n_numeric:].T)
+        points = numbers @ matrix
+        distances = (_squared_distances(points) + weighted_gaps(codes, terms, 0, True)) * sharpness.value
+        pulls = batch.pulls(distances)
+        softening = SOFTENING * examples.scarcity * sharpness.value * matrix
+        slope = numbers.T @ _point_slopes(points, pulls) * sharpness.value + softening
+        slope += ANCHOR * 4 * examples.scarcity * (matrix - anchor)
+        sharpness.descend(np.einsum("ij,ij->", pulls, distances) + (softening * matrix).sum() / 2, stride)
+        matrix = matrix - RATE * stride * np.linalg.norm(matrix) * momentum.step(slope)
+    return matrix.astype(np.float64) * size / np.where(deviations > 0, deviations, np.inf)
+
+
+def _squared_distances(points: np.ndarray) -> np.ndarray:
+    lengths = np.square(points).sum(axis=1)
+    distances = (-2 * points[:QUERIES]) @ points.T
+    distances += lengths
+    distances += lengths[:QUERIES, None]
+    return np.maximum(distances, 0, out=distances)
+
+
+def _point_slopes(points: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    """The loss's slope in each point, from its slopes in the squared distances."""
+    slopes = pulls.sum(axis=0)[:, None] * points - pulls.T @ points[:QUERIES]
+    slopes[:QUERIES] += pulls.sum(axis=1)[:, None] * points[:QUERIES] - pulls @ points
+    return 2 * slopes
+
+
+def _standardized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Columns with mean 0 and deviation 1, and their deviations. A constant column has deviation 0."""
+    values = values - values[0]
+    deviations = values.std(axis=0)
+    return (values - values.mean(axis=0)) / np.where(deviations > 0, deviations, np.inf), deviations
+
+
+@loose
+def _term(gap: float, is_category: bool, squared: bool) -> float:
+    size: Any = min(abs(gap), np.float32(1)) if is_category else abs(gap)
+    return size * size if squared else size
+
+
+@loose
+def _pulled(column: np.ndarray, query: int, pulls: np.ndarray, is_category: bool, squared: bool) -> float:
+    total, own = np.float32(0), column[query]
+    for voter in range(len(column)):
+        total += pulls[voter] * _term(column[voter] - own, is_category, squared)
+    return total  # type: ignore[return-value]
+
+
+@kernel(given(float32, 2), given(float32), int64, boolean)
+def weighted_gaps(columns: np.ndarray, terms: np.ndarray, n_numeric: int, squared: bool) -> np.ndarray:
+    """(queries, voters) sums of each feature's gap, or its square, times its term. `columns` is (features, voters)."""
+    sums = np.zeros((min(QUERIES, columns.shape[1]), columns.shape[1]), np.float32)
+    for query in range(len(sums)):
+        for feature in range(len(columns)):
+            column, row, term, own = columns[feature], sums[query], terms[feature], columns[feature, query]
+            for voter in range(len(column)):
+                row[voter] += term * _term(column[voter] - own, feature >= n_numeric, squared)
+    return sums
+
+
+@kernel(given(float32, 2), given(float32, 2), int64, boolean)
+def term_slopes(columns: np.ndarray, pulls: np.ndarray, n_numeric: int, squared: bool) -> np.ndarray:
+    """The loss's slope in each term of `weighted_gaps`."""
+    slopes = np.zeros(len(columns))
+    for query in range(len(pulls)):
+        for feature in range(len(columns)):
+            slopes[feature] += _pulled(columns[feature], query, pulls[query], feature >= n_numeric, squared)
+    return slopes

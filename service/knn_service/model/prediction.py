@@ -1,0 +1,105 @@
+"""The outcome of a vote, and the ways of showing it."""
+
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knn_service.model import vote
+from knn_service.model.records import keyed, records
+from knn_service.model.rows import Rows
+
+
+class Neighbors(NamedTuple):
+    """(queries, k), nearest first. Where fewer than k rows qualify, the rest are row -1 at an infinite distance."""
+
+    distances: np.ndarray
+    rows: np.ndarray
+
+    def nearest(self, k: int) -> "Neighbors":
+        return Neighbors(np.ascontiguousarray(self.distances[:, :k]), np.ascontiguousarray(self.rows[:, :k]))
+
+
+class Prediction:
+    """`by_k[:, j]` is the class code, or the mean, that the nearest j + 1 neighbors give."""
+
+    def __init__(self, rows: Rows, neighbors: Neighbors, by_distance: bool, class_factors: np.ndarray | None) -> None:
+        self._rows, self.neighbors = rows, neighbors
+        self.targets = rows.targets(neighbors.rows)
+        self.votes = vote.weigh.unchecked(neighbors.distances, by_distance)
+        if (weights := rows.weights(neighbors.rows)) is not None:
+            self.votes *= weights
+        if class_factors is not None:
+            self.votes *= class_factors[self.targets]
+        if rows.classes:
+            self.by_k = vote.elect.unchecked(self.votes, self.targets, len(rows.classes.values))
+        else:
+            self.by_k = vote.average.unchecked(self.votes, self.targets)
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        """Class codes or means; -1 or NaN where no row voted."""
+        return self.by_k[:, -1]
+
+    def labels(self) -> list[Any]:
+        if classes := self._rows.classes:
+            values = classes.values
+            return [None if code < 0 else values[code] for code in self.outcomes.tolist()]
+        return _with_nulls(self.outcomes)
+
+    def tally(self) -> tuple[np.ndarray, np.ndarray]:
+        """The codes of the classes that got votes, padded with -1, and their probabilities."""
+        assert self._rows.classes
+        return vote.tally(self.votes, self.targets, len(self._rows.classes.values))
+
+    def probabilities(self) -> list[list[dict[str, Any]]]:
+        """The labels that got votes: the predicted one, then the rest by falling probability."""
+        assert self._rows.classes
+        values, (codes, shares) = self._rows.classes.values, self.tally()
+        order = np.argsort(np.where(codes == self.outcomes[:, None], -2, -shares), axis=1, kind="stable")
+        order += np.arange(len(order))[:, None] * order.shape[1]
+        return [
+            [{"label": values[code], "probability": share} for code, share in zip(*row, strict=True) if code >= 0]
+            for row in zip(codes.take(order).tolist(), shares.take(order).tolist(), strict=True)
+        ]
+
+    def probability_matrix(self) -> np.ndarray:
+        """(queries, classes), with the classes in ascending order."""
+        assert self._rows.classes
+        codes, shares = self.tally()
+        matrix = np.zeros((len(codes), len(self._rows.classes.codes)))
+        voted = codes >= 0
+        matrix[np.nonzero(voted)[0], self._rows.classes.ranks[codes[voted]]] = shares[voted]
+        return matrix
+
+    def shares(self) -> np.ndarray:
+        """Each neighbor's share of the vote."""
+        totals = self.votes.sum(axis=1, keepdims=True)
+        return self.votes / (totals + (totals == 0))
+
+    def deviations(self) -> np.ndarray:
+        """The neighbors' weighted standard deviation, or NaN."""
+        return np.sqrt((self.shares() * (self.targets - self.outcomes[:, None]) ** 2).sum(axis=1))
+
+    def spread(self) -> list[float | None]:
+        return _with_nulls(self.deviations())
+
+    def explanations(self, points: np.ndarray) -> list[dict[str, Any]]:
+        """The neighbors of the queries at these points, each with what made it near."""
+        (distances, numbers), space = self.neighbors, self._rows.space
+        shares = space.shares(np.ascontiguousarray(points), self._rows.points(numbers))
+        if space.cosine:
+            shares[distances == 0] = 0
+        found = numbers >= 0
+        shown = records(self._rows, numbers[found])
+        facts = distances[found].tolist(), self.shares()[found].tolist(), keyed(space.axes, shares[found])
+        for record, distance, weight, contributions in zip(shown, *facts, strict=True):
+            record["distance"], record["weight"], record["contributions"] = distance, weight, contributions
+            if not record["metadata"]:
+                del record["metadata"]
+        ends = accumulate((row.count(True) for row in found.tolist()), initial=0)
+        return [{"neighbors": shown[start:end]} for start, end in pairwise(ends)]
+
+
+def _with_nulls(numbers: np.ndarray) -> list[float | None]:
+    return [number if number == number else None for number in numbers.tolist()]

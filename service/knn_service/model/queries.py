@@ -1,0 +1,127 @@
+"""Rows to predict, turned into a model's points, with warnings about what an answer will rest on."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numba import float64, int64
+
+from knn_service import work
+from knn_service.errors import shorten
+from knn_service.jit import given, kernel
+from knn_service.model.rows import Rows
+from knn_service.model.scaling import Scaling
+from knn_service.tables import MAX_MAGNITUDE, Notice, Table, category_text, datetime_seconds, item_names, list_name
+
+MAX_WARNINGS = 20
+_NUMBERS = {int, float, type(None)}
+_SCALARS = {int, float, bool}
+
+
+class Queries(NamedTuple):
+    points: np.ndarray  # (rows, axes) float64
+    warnings: list[Notice]
+
+
+class Encoder:
+    def __init__(self, rows: Rows, scaling: Scaling) -> None:
+        schema = rows.schema
+        self._space, self._vocabularies = rows.space, rows.categories
+        self._features = (*schema.numeric, *schema.categorical)
+        self._n_numeric, self._width = len(schema.numeric), len(schema.features)
+        places = {feature.name: place for place, feature in enumerate(schema.features)}
+        self._by_name = _getter([feature.name for feature in self._features])
+        self._by_place = _getter([places[feature.name] for feature in self._features]) if schema.categorical else None
+        self._dates, column = schema.dates, list_name(schema.names[0])
+        self._vector = column if column != schema.names[0] and schema.names == item_names(column, self._width) else None
+        self._low = np.maximum([*scaling.low, *[0] * len(schema.categorical)], -MAX_MAGNITUDE)
+        self._high = np.minimum([*scaling.high, *[np.inf] * len(schema.categorical)], MAX_MAGNITUDE)
+
+    def of_table(self, table: Table) -> Queries:
+        work.reserve(8 * len(table) * self._width)
+        codes = [each.encode(column) for each, column in zip(self._vocabularies, table.categories, strict=True)]
+        values = np.ascontiguousarray(np.column_stack([table.numbers, *codes]) if codes else table.numbers, np.float64)
+        unusual = _unusual(values, self._low, self._high, MAX_WARNINGS).tolist()
+        warnings = [self._warning(values, row, place, table.categories) for row, place in unusual]
+        return self._finish(values, (table.warnings + warnings)[:MAX_WARNINGS])
+
+    def of_plain(self, rows: Sequence[Any]) -> Queries | None:
+        """A short cut for a few JSON rows of numbers, nulls and known categories; None for any others."""
+        try:
+            cells = [self._plain_row(row) for row in rows]
+            if not cells or not set(map(type, chain.from_iterable(cells))) <= _NUMBERS:
+                return None
+            values = np.array(cells, np.float64)
+        except (KeyError, TypeError, OverflowError):
+            return None
+        if not len(unusual := _unusual.unchecked(values, self._low, self._high, MAX_WARNINGS)):
+            return self._finish(values, [])
+        gaps = [row.count(None) for row in cells]
+        if np.count_nonzero(abs(values) <= MAX_MAGNITUDE) + sum(gaps) < values.size or self._n_numeric in gaps:
+            return None
+        return self._finish(values, [self._warning(values, row, place, ()) for row, place in unusual.tolist()])
+
+    def _plain_row(self, row: Any) -> Sequence[Any]:
+        if self._vector and type(row) is dict and type(row.get(self._vector)) is list:
+            row = row[self._vector]
+        if type(row) is dict:
+            row = self._by_name(row)
+        elif type(row) is not list or len(row) != self._width:
+            raise TypeError
+        elif self._by_place:
+            row = self._by_place(row)
+        if not (self._vocabularies or self._dates):
+            return row
+        cells = list(row)
+        for place, vocabulary in enumerate(self._vocabularies, self._n_numeric):
+            if type(cell := cells[place]) is not str and (cell is not None or not self._n_numeric):
+                if type(cell) not in _SCALARS:
+                    raise TypeError
+                cell = category_text(cell)
+            cells[place] = vocabulary.codes[cell]
+        for place in self._dates:
+            if (seconds := datetime_seconds(cells[place])) is None:
+                raise TypeError
+            cells[place] = seconds
+        return cells
+
+    def _finish(self, values: np.ndarray, warnings: list[Notice]) -> Queries:
+        if warnings:
+            numbers = values[:, : self._n_numeric]
+            values = np.hstack([self._space.filled(numbers), values[:, self._n_numeric :]])
+        points = self._space.points(values)
+        if warnings and self._space.magnifies:
+            self._space.check_reach(points)
+        self._space.check_directions(points)
+        return Queries(points, warnings)
+
+    def _warning(self, values: np.ndarray, row: int, place: int, categories: Sequence[pl.Series]) -> Notice:
+        if place >= self._n_numeric:
+            category = categories[place - self._n_numeric][row]
+            what = "A missing value" if category is None else f"The category '{shorten(category)}'"
+            message = f"{what} is in no training row, so it differs from all of them."
+        elif np.isnan(values[row, place]):
+            message = "The value is missing, and the training median stands in for it."
+        else:
+            side = "below" if values[row, place] < self._low[place] else "above"
+            message = f"The value is far {side} the training range; check its unit."
+        return {"row": row, "feature": self._features[place].name, "msg": message}
+
+
+def _getter(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)
+
+
+@kernel(given(float64, 2), given(float64), given(float64), int64)
+def _unusual(values: np.ndarray, low: np.ndarray, high: np.ndarray, limit: int) -> np.ndarray:
+    """(row, place) of the first cells that are NaN or out of range. An unseen category's code is below 0."""
+    found, count = np.empty((limit, 2), np.int64), 0
+    for row in range(len(values)):
+        for place in range(len(low)):
+            if count < limit and not low[place] <= values[row, place] <= high[place]:
+                found[count, 0], found[count, 1] = row, place
+                count += 1
+    return found[:count]

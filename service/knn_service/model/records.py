@@ -1,0 +1,101 @@
+"""Training rows as callers see them: the values as they were uploaded."""
+
+import base64
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+
+from knn_service.errors import Fault, Invalid
+from knn_service.model.block import Block
+from knn_service.model.rows import Rows
+from knn_service.tables import shown_category, shown_datetime
+
+LARGEST_WHOLE = 2.0**53
+
+
+def records(rows: Rows, numbers: np.ndarray) -> list[dict[str, Any]]:
+    """`{id, label, features, metadata}` for each row number, and the row's weight under its column's name."""
+    columns = dict(zip(rows.schema.metadata, (column.to_list() for column in rows.metadata(numbers)), strict=True))
+    if rows.schema.weight_column and (weights := rows.weights(numbers)) is not None:
+        columns[rows.schema.weight_column] = weights.tolist()
+    return [
+        {
+            "id": id_,
+            "label": label,
+            "features": shown,
+            "metadata": {name: cells[place] for name, cells in columns.items()} if columns else {},
+        }
+        for place, (id_, label, shown) in enumerate(
+            zip(rows.ids(numbers).tolist(), _labels(rows, numbers), _features(rows, numbers), strict=True)
+        )
+    ]
+
+
+def _labels(rows: Rows, numbers: np.ndarray) -> list[Any]:
+    if rows.classes:
+        return [rows.classes.values[code] for code in rows.targets(numbers).tolist()]
+    return rows.labels(numbers).to_list()
+
+
+def _features(rows: Rows, numbers: np.ndarray) -> list[dict[str, Any]]:
+    schema, values = rows.schema, rows.values(numbers)
+    cells = _plain_numbers(values)
+    if schema.categorical or schema.dates or np.count_nonzero(rows.missing):
+        cells = cells.astype(object)
+        for place in schema.dates:
+            cells[:, place] = [shown_datetime(seconds) for seconds in values[:, place].tolist()]
+        for place, (feature, vocabulary) in enumerate(
+            zip(schema.categorical, rows.categories, strict=True), len(schema.numeric)
+        ):
+            texts = [vocabulary.values[code] for code in cells[:, place]]
+            cells[:, place] = [None if text is None else shown_category(text, feature.kind) for text in texts]
+        cells[:, : len(schema.numeric)][rows.gather(Block.missing, numbers)] = None
+        cells = cells[:, schema.places]
+    return list(keyed(schema.names, cells))
+
+
+def keyed(names: list[str], cells: np.ndarray) -> Iterator[dict[str, Any]]:
+    return map(dict, map(zip, repeat(names), cells.tolist()))
+
+
+def _plain_numbers(values: np.ndarray) -> np.ndarray:
+    """Whole numbers as integers, so that 150 does not come back as 150.0."""
+    if values.dtype == np.uint8:
+        return values
+    if not np.count_nonzero(whole := values == np.rint(values)):
+        return values
+    whole &= abs(values) <= LARGEST_WHOLE
+    cells = values.astype(object)
+    cells[whole] = values[whole].astype(np.int64)
+    return cells
+
+
+def page(rows: Rows, cursor: str | None, limit: int) -> tuple[list[dict[str, Any]], str | None]:
+    """Records in order of arrival, and the cursor of the next page."""
+    start = _resume(rows, cursor) if cursor else 0
+    numbers = rows.at(np.arange(min(start, rows.count), min(start + limit + 1, rows.count)))
+    if len(numbers) <= limit:
+        return records(rows, numbers), None
+    mark = orjson.dumps([start + limit, rows.ids(numbers[-1:]).tolist()[0], rows.count])
+    return records(rows, numbers[:-1]), base64.urlsafe_b64encode(mark).decode().rstrip("=")
+
+
+def _resume(rows: Rows, cursor: str) -> int:
+    """A cursor holds the next row's place and id, and the row count, so that a delete makes no page skip a row.
+
+    If the next row itself is gone, every other row that went may have come before it, so some may be shown again.
+    """
+    try:
+        place, id_, count = orjson.loads(base64.urlsafe_b64decode(cursor + "=="))
+        place, row = max(0, int(place)), int(rows.find(pl.Series([id_], dtype=rows.parts[0].block.ids.dtype))[0])
+        lost = max(0, int(count) - rows.count)
+    except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError):
+        detail = "The cursor is not one that this model gave; pass next_cursor from the page before, or none."
+        raise Invalid(detail, [Fault("cursor", "not a cursor")]) from None
+    if row >= 0 and (moved := row - int(np.searchsorted(rows.deleted, row))) <= place:
+        return moved
+    return max(0, place - max(0, lost - (row < 0)))

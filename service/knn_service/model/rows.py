@@ -1,0 +1,232 @@
+"""A model's training rows, as a few blocks in order of arrival.
+
+A *row number* counts through the blocks, deleted rows included. It holds for one version of a model only.
+Added rows become a small block, and small blocks are merged as they grow, so a write costs what it adds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from knn_service import work
+from knn_service.model.block import Block
+from knn_service.model.space import Space
+from knn_service.model.vocabulary import Vocabulary
+from knn_service.search import Selection
+from knn_service.tables import DTYPES, Schema, Table, concatenate
+
+GROWTH = 16  # a block is merged into the one before it unless that is this many times as large
+SMALL_BLOCK = 256
+NO_ROWS = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A block in one version of a model: its first row number, and its deleted rows in ascending order."""
+
+    block: Block
+    start: int
+    deleted: np.ndarray = field(default_factory=lambda: NO_ROWS)
+    filters: dict[Any, Selection] = field(default_factory=dict)
+
+    @cached_property
+    def selection(self) -> Selection | None:
+        return self.block.index.select(self.deleted, invert=True) if len(self.deleted) else None
+
+    def alive(self, rows: np.ndarray) -> np.ndarray:
+        if not len(self.deleted):
+            return np.ones(len(rows), bool)
+        return self.deleted.take(np.searchsorted(self.deleted, rows), mode="clip") != rows
+
+    def row_numbers(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.block)), self.deleted) + self.start
+
+    def without(self, numbers: np.ndarray) -> "Part":
+        """`numbers` are of distinct rows that are alive, in this part or any other."""
+        own = np.sort(numbers[(numbers >= self.start) & (numbers < self.start + len(self.block))]) - self.start
+        if not len(own):
+            return self
+        return Part(self.block, self.start, np.insert(self.deleted, np.searchsorted(self.deleted, own), own))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`classes` is None for regression. `missing` counts the gaps of each numeric feature."""
+
+    schema: Schema
+    space: Space
+    classes: Vocabulary | None
+    categories: tuple[Vocabulary, ...]
+    missing: np.ndarray
+    parts: tuple[Part, ...] = ()
+
+    @classmethod
+    def of(cls, table: Table, space: Space, *, classify: bool) -> "Rows":
+        categories = tuple(Vocabulary() for _ in table.categories)
+        missing = np.zeros(space.n_numeric, np.int64)
+        return cls(table.schema, space, Vocabulary() if classify else None, categories, missing).adding(table)
+
+    @cached_property
+    def count(self) -> int:
+        return sum(len(part.block) - len(part.deleted) for part in self.parts)
+
+    @property
+    def nbytes(self) -> int:
+        vocabularies = (*self.categories, self.classes or Vocabulary())
+        return sum(part.block.nbytes for part in self.parts) + sum(each.nbytes for each in vocabularies)
+
+    def adding(self, table: Table) -> "Rows":
+        assert table.labels is not None
+        grown = [each.adding(column) for each, column in zip(self.categories, table.categories, strict=True)]
+        classes, targets = self.classes.adding(table.labels) if self.classes else (None, None)
+        block = Block(table, [codes for _, codes in grown], targets, self.space)
+        start = self.parts[-1].start + len(self.parts[-1].block) if self.parts else 0
+        return Rows(
+            table.schema,
+            self.space,
+            classes,
+            tuple(vocabulary for vocabulary, _ in grown),
+            self.missing if block.gaps is None else self.missing + np.isnan(table.numbers).sum(axis=0),
+            (*self.parts, Part(block, start)),
+        )._merged()
+
+    def _merged(self) -> "Rows":
+        """With the last few blocks as one, less their deleted rows, if a merge is due."""
+        first = _first_to_merge([len(part.block) for part in self.parts])
+        if first == len(self.parts) - 1:
+            return self
+        rows = np.concatenate([part.row_numbers() for part in self.parts[first:]])
+        table = self.table(rows)
+        codes = [each.encode(column) for each, column in zip(self.categories, table.categories, strict=True)]
+        block = Block(table, codes, self.targets(rows) if self.classes else None, self.space)
+        return replace(self, parts=(*self.parts[:first], Part(block, self.parts[first].start)))
+
+    def removing(self, rows: np.ndarray) -> "Rows":
+        if not len(rows):
+            return self
+        codes = self.values(rows)[:, self.space.n_numeric :].astype(np.int64).T
+        return replace(
+            self,
+            classes=self.classes and self.classes.removing(self.targets(rows)),
+            categories=tuple(each.removing(column) for each, column in zip(self.categories, codes, strict=True)),
+            missing=self.missing - self.gather(Block.missing, rows).sum(axis=0),
+            parts=tuple(part.without(rows) for part in self.parts),
+        )
+
+    @cached_property
+    def deleted(self) -> np.ndarray:
+        return np.concatenate([part.deleted + part.start for part in self.parts])
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        """The row numbers of the rows at these places in the order of arrival, 0 to `count` - 1."""
+        return places + np.searchsorted(self.deleted - np.arange(len(self.deleted)), places, "right")
+
+    def all(self) -> np.ndarray:
+        return self.at(np.arange(self.count))
+
+    def sample(self, limit: int) -> np.ndarray:
+        """At most `limit` row numbers, ascending: the same rows on every replica of a version."""
+        return self.at(np.sort(np.random.default_rng(0).choice(self.count, min(limit, self.count), replace=False)))
+
+    def find(self, ids: pl.Series) -> np.ndarray:
+        """The row number of each id, or -1."""
+        numbers = np.full(len(ids), -1)
+        for part in self.parts:
+            rows, counts = part.block.lookup(None, lambda block=part.block: block.ids).find(ids)  # type: ignore[misc]
+            alive = part.alive(rows)
+            numbers[np.flatnonzero(counts)[alive]] = rows[alive] + part.start
+        return numbers
+
+    def gather(self, pick: Callable[[Block, np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+        """`pick(block, rows within it)` for row numbers of any shape. Row -1 gets some other row's value."""
+        if len(self.parts) == 1 or not rows.size or rows.max() < self.parts[1].start:
+            return pick(self.parts[0].block, rows)
+        picked = pick(self.parts[0].block, np.where(rows < self.parts[1].start, rows, 0))
+        for part in self.parts[1:]:
+            if (own := (rows >= part.start) & (rows < part.start + len(part.block))).any():
+                values = pick(part.block, rows[own] - part.start)
+                picked = picked.astype(np.result_type(picked, values), copy=False)
+                picked[own] = values
+        return picked
+
+    def column(self, pick: Callable[[Block], Any], rows: np.ndarray, dtype: pl.DataType) -> pl.Series:
+        return pl.concat([pick(part.block).cast(dtype) for part in self.parts], rechunk=False).gather(rows)
+
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        return self.gather(Block.values, rows)
+
+    def feature(self, place: int) -> np.ndarray:
+        """One of the values of every row."""
+        return np.delete(np.concatenate([part.block.feature(place) for part in self.parts]), self.deleted)
+
+    def points(self, rows: np.ndarray) -> np.ndarray:
+        return self.gather(lambda block, own: block.index.take(own), rows)
+
+    def targets(self, rows: np.ndarray) -> np.ndarray:
+        return self.gather(lambda block, own: block.targets[own], rows)
+
+    def weights(self, rows: np.ndarray) -> np.ndarray | None:
+        return self.gather(Block.weights_of, rows) if self.schema.weight_column else None
+
+    def ids(self, rows: np.ndarray) -> np.ndarray:
+        """int64, or objects for text ids, in the shape of `rows`."""
+        if self.schema.id_kind != "text":
+            return self.gather(lambda block, own: block.id_array[own], rows)
+        return (
+            self.column(lambda block: block.ids, np.maximum(rows.ravel(), 0), pl.String())
+            .to_numpy()
+            .reshape(rows.shape)
+        )
+
+    def labels(self, rows: np.ndarray) -> pl.Series:
+        dtype = DTYPES[self.schema.label_kind]
+        if self.classes:
+            return self.classes.decode(self.targets(rows), dtype)
+        return self.column(lambda block: block.labels, rows, dtype)
+
+    def metadata(self, rows: np.ndarray) -> tuple[pl.Series, ...]:
+        return tuple(
+            self.column(lambda block, place=place: block.metadata[place], rows, DTYPES[kind])  # type: ignore[misc]
+            for place, kind in enumerate(self.schema.metadata.values())
+        )
+
+    def table(self, rows: np.ndarray | None = None) -> Table:
+        """These rows, or all of them, as they were uploaded."""
+        rows = self.all() if rows is None else rows
+        work.reserve(self.nbytes * len(rows) // max(1, self.count))
+        values, n_numeric = self.values(rows), self.space.n_numeric
+        numbers = np.ascontiguousarray(values[:, :n_numeric])
+        if self.missing.any():
+            numbers = np.where(self.gather(Block.missing, rows), np.nan, numbers)
+        codes = values[:, n_numeric:].astype(np.int32).T
+        return Table(
+            self.schema,
+            numbers,
+            tuple(each.decode(column, pl.String()) for each, column in zip(self.categories, codes, strict=True)),
+            self.metadata(rows),
+            self.labels(rows),
+            self.column(lambda block: block.ids, rows, DTYPES[self.schema.id_kind or "integer"]),
+            self.weights(rows),
+        )
+
+    def table_after(self, removed: np.ndarray, added: Table | None) -> Table:
+        kept = self.removing(removed)
+        if added is None:
+            return kept.table()
+        return concatenate([replace(kept, schema=added.schema).table(), added])
+
+
+def _first_to_merge(sizes: list[int]) -> int:
+    """The place from which on blocks become one. Never that of the first block: a refit rebuilds that.
+
+    New rows join small blocks until those outgrow SMALL_BLOCK. Only then do they take in larger ones.
+    """
+    first, merged = len(sizes) - 1, sizes[-1]
+    while first > 1 and sizes[first - 1] <= (SMALL_BLOCK if merged <= SMALL_BLOCK else GROWTH * merged):
+        first -= 1
+        merged += sizes[first]
+    return first

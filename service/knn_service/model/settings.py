@@ -1,0 +1,140 @@
+"""A model's settings: what a caller may choose, and what holds once the defaults are filled in."""
+
+import math
+from typing import Annotated, Any, Literal
+
+import polars as pl
+from pydantic import Field, Strict
+
+from knn_service.errors import listing, refusal, shorten
+from knn_service.tables import MAX_MAGNITUDE, Schema, Table, list_name
+from knn_service.validation import Frozen
+
+MAX_K = 10_000
+DEFAULT_K = 3
+MAX_GUESSED_CLASSES = 20
+
+K = Annotated[int, Strict(), Field(ge=1, le=MAX_K, description="Neighbors that vote.")]
+P = Annotated[float, Strict(), Field(ge=1, allow_inf_nan=False)] | Literal["inf"]
+Factor = Annotated[float, Strict(), Field(ge=0, le=MAX_MAGNITUDE)]
+Metric = Literal["minkowski", "cosine"]
+Weights = Literal["uniform", "distance"]
+Scaler = Literal["standard", "minmax", "robust", "none"]
+Task = Literal["classification", "regression"]
+
+
+class ProjectionChoice(Frozen):
+    """Principal components, or a metric learned from the labels, on the scaled numeric features."""
+
+    method: Literal["pca", "nca"]
+    dimensions: Annotated[int, Strict(), Field(ge=1)]
+
+
+class Choices(Frozen):
+    """Settings to change. A field that is left out stays as it is, and `null` restores its default."""
+
+    k: K | None = Field(None, description="Neighbors that vote. Default: 3, or the row count if that is less.")
+    p: P | None = Field(None, description='Minkowski order: a number from 1 up, or "inf". Default: 2.')
+    metric: Metric | None = Field(None, description="Default: minkowski.")
+    weights: Weights | None = Field(None, description="`distance` weighs a vote by 1/d. Default: uniform.")
+    scaler: Scaler | None = Field(None, description="Default: standard, or none with cosine.")
+    task: Task | None = Field(None, description="Default: from the labels.")
+    feature_weights: dict[str, Factor] | None = Field(None, description="Name to factor, applied after scaling.")
+    class_weights: Literal["balanced"] | None = Field(None, description="Gives every class the same total weight.")
+    projection: ProjectionChoice | None = None
+
+    def over(self, earlier: "Choices") -> "Choices":
+        return earlier.model_copy(update={name: getattr(self, name) for name in self._given()})
+
+    def _given(self) -> set[str]:
+        return self.model_fields_set & set(Choices.model_fields)
+
+
+class Settings(Frozen):
+    k: K
+    p: P = 2.0
+    metric: Metric = "minkowski"
+    weights: Weights = "uniform"
+    scaler: Scaler
+    task: Task
+    feature_weights: dict[str, Factor] = Field(default_factory=dict)
+    class_weights: Literal["balanced"] | None = None
+    projection: ProjectionChoice | None = None
+
+    @property
+    def order(self) -> float:
+        """The power to which gaps are raised."""
+        return 2.0 if self.metric == "cosine" else math.inf if self.p == "inf" else float(self.p)
+
+    def weight_of(self, feature: str) -> float:
+        """A weight for the list-valued column `v` holds for each of `v[0]`, `v[1]`, ..."""
+        weights = self.feature_weights
+        return weights.get(feature, weights.get(list_name(feature), 1.0)) if weights else 1.0
+
+
+def resolve(choices: Choices, table: Table) -> Settings:
+    assert table.labels is not None
+    chosen: dict[str, Any] = {
+        name: value for name in Choices.model_fields if (value := getattr(choices, name)) is not None
+    }
+    chosen.setdefault("k", max(1, min(DEFAULT_K, len(table))))
+    chosen.setdefault("scaler", "none" if choices.metric == "cosine" else "standard")
+    chosen["task"] = choices.task or _task_of(table.labels)
+    settings = Settings(**chosen)
+    check(settings, table.schema, len(table))
+    return settings
+
+
+def check(settings: Settings, schema: Schema, n_rows: int) -> None:
+    """Refuse settings that do not suit these columns and rows."""
+    check_k(settings.k, n_rows)
+    if settings.task == "regression" and schema.label_kind in ("text", "boolean"):
+        raise refusal(
+            "task", f"Regression needs numbers as labels, and these are {schema.label_kind}; use classification."
+        )
+    if settings.task == "regression" and settings.class_weights:
+        raise refusal("class_weights", "A regression model has no classes to weigh; set class_weights to null.")
+    if settings.metric == "cosine" and schema.categorical:
+        names = listing([feature.name for feature in schema.categorical])
+        raise refusal(
+            "metric", f"Cosine cannot measure categories ({names}); use minkowski, or list them under metadata."
+        )
+    if settings.projection and settings.projection.dimensions > len(schema.numeric):
+        asked, most = settings.projection.dimensions, len(schema.numeric)
+        raise refusal(
+            "projection",
+            f"A projection to {shorten(asked)} dimensions needs as many numeric features, and there are {most}.",
+        )
+    _check_feature_weights(settings, [feature.name for feature in schema.features])
+
+
+def check_k(k: int, n_rows: int) -> None:
+    if k > n_rows:
+        raise refusal("k", f"k is {k} and there are only {n_rows} training rows; lower k or add rows.")
+
+
+def _check_feature_weights(settings: Settings, names: list[str]) -> None:
+    if not settings.feature_weights:
+        return
+    if unknown := sorted(set(settings.feature_weights) - set(names) - set(map(list_name, names))):
+        raise refusal(
+            "feature_weights",
+            f"There is no feature '{shorten(unknown[0])}' to weigh; the features are {listing(names)}.",
+        )
+    if not any(map(settings.weight_of, names)):
+        raise refusal("feature_weights", "Every feature has weight 0; give at least one a positive weight.")
+
+
+def _task_of(labels: pl.Series) -> Task:
+    if not labels.dtype.is_numeric():
+        return "classification"
+    if (labels != labels.round()).any():
+        return "regression"
+    distinct = labels.n_unique()
+    if distinct <= MAX_GUESSED_CLASSES and (labels.is_between(-1, 20).all() or len(labels) >= 2 * distinct):
+        return "classification"
+    raise refusal(
+        "task",
+        f"The labels are {distinct} distinct whole numbers, which could be classes or amounts; "
+        "set task to classification or regression.",
+    )

@@ -1,0 +1,131 @@
+"""Where a model measures: the steps from a row's values to the point that the search sees.
+
+A row's *values* are its numeric features, gaps filled, and then the codes of its categories. Without a projection
+these are also its *point*, and the search scales each difference. With one, the point is the projected numbers
+and then the codes.
+"""
+
+import numpy as np
+import polars as pl
+from numba import float64, int64
+
+from knn_service import work
+from knn_service.errors import Fault, Invalid, refusal, shorten
+from knn_service.jit import given, kernel
+from knn_service.matrices import row_slices, unit_vectors
+from knn_service.model.projection import CELLS_AT_ONCE, Projection, project
+from knn_service.model.scaling import Scaling
+from knn_service.model.settings import Settings
+from knn_service.search import Index
+from knn_service.tables import Schema
+
+LARGEST_SCALED = 1e140  # sums of squares of such values still fit float64
+LARGEST_SCALED_QUERY = 1e300  # and so does a distance from such a value
+
+
+class Space:
+    def __init__(self, schema: Schema, settings: Settings, scaling: Scaling, projection: Projection | None) -> None:
+        self.p, self.cosine = settings.order, settings.metric == "cosine"
+        self.n_numeric, self.n_categorical = len(schema.numeric), len(schema.categorical)
+        self.medians, self._centers = np.array(scaling.medians), np.array(scaling.centers)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._factors = np.array([settings.weight_of(feature.name) for feature in schema.numeric]) / scaling.scales
+            self.check_extent(scaling)
+        self.projected = projection is not None
+        self.magnifies = self.projected or bool((self._factors > LARGEST_SCALED).any())  # may put a query out of reach
+        names, centers, factors = [feature.name for feature in schema.numeric], self._centers, self._factors
+        if projection:
+            self._origin, self._matrix = np.array(projection.origin), np.array(projection.matrix)
+            names = [f"component[{place}]" for place in range(self._matrix.shape[1])]
+            centers, factors = np.zeros(len(names)), np.ones(len(names))
+        self.axes = names + [feature.name for feature in schema.categorical]
+        self.centers = centers
+        self.factors = np.append(factors, [settings.weight_of(feature.name) for feature in schema.categorical])
+
+    def check_extent(self, scaling: Scaling) -> None:
+        extent = np.maximum(scaling.high - self._centers, self._centers - scaling.low)
+        if not (extent <= LARGEST_SCALED / np.maximum(self._factors, 1e-100)).all() or np.isinf(self._factors).any():
+            raise refusal(
+                "scaler", "Scaled and weighted, some values pass 1e140; lower feature_weights or change the scaler."
+            )
+
+    def filled(self, numbers: np.ndarray) -> np.ndarray:
+        gaps = np.isnan(numbers)
+        return np.where(gaps, self.medians, numbers) if gaps.any() else numbers
+
+    def scaled(self, numbers: np.ndarray) -> np.ndarray:
+        """Filled numeric features after the scaler and the feature weights."""
+        return (numbers - self._centers) * self._factors
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        if not self.projected:
+            return values
+        pieces = work.slices(len(values), max(1, CELLS_AT_ONCE // values.shape[1]))
+        return np.concatenate(
+            [np.empty((0, len(self.axes))), *work.in_parallel(lambda rows: self._project(values[rows]), pieces)]
+        )
+
+    def _project(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            scaled = np.ascontiguousarray(self.scaled(values[:, : self.n_numeric]))
+        return np.hstack([project(scaled, self._origin, self._matrix), values[:, self.n_numeric :]])
+
+    def index(self, points: np.ndarray) -> Index:
+        return Index(
+            points,
+            self.p,
+            factors=self.factors,
+            categorical=self.n_categorical,
+            cosine=self.cosine,
+            centers=self.centers,
+        )
+
+    def check_directions(self, points: np.ndarray, ids: pl.Series | None = None) -> None:
+        """Under cosine, refuse a point that has no direction. A training row may be in no request, so it goes by id."""
+        if self.cosine and not (directed := ((points != self.centers) & (self.factors != 0)).any(axis=1)).all():
+            row = int(directed.argmin())
+            name = f"Row {row}" if ids is None else f"The row with id '{shorten(ids[row])}'"
+            raise Invalid(
+                f"{name} is a zero vector once scaled, so it has no cosine distance; remove it or use minkowski.",
+                [Fault("rows", "zero vector", row=row)],
+            )
+
+    def check_reach(self, points: np.ndarray) -> None:
+        """Refuse a query whose distances float64 cannot hold."""
+        for rows in row_slices(points.shape):
+            with np.errstate(over="ignore", invalid="ignore"):
+                scaled = (points[rows, : len(self.centers)] - self.centers) * self.factors[: len(self.centers)]
+            if not (near := abs(scaled) <= LARGEST_SCALED_QUERY).all():
+                row = rows.start + int(near.all(axis=1).argmin())
+                detail = f"Scaled and weighted, a value of row {row} passes 1e300; check its unit."
+                raise Invalid(detail, [Fault("rows", "too far from the training rows", row=row)])
+
+    def shares(self, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
+        """Each axis's share of the distance to the power p, for points (m, axes) and (m, k, axes)."""
+        if self.cosine:
+            return _shares(self._unit(queries), self._unit(neighbors), np.ones_like(self.factors), 0, self.p)
+        return _shares.unchecked(
+            queries, neighbors.astype(np.float64, copy=False), self.factors, self.n_categorical, self.p
+        )
+
+    def _unit(self, points: np.ndarray) -> np.ndarray:
+        return unit_vectors((points - self.centers) * self.factors)
+
+
+@kernel(given(float64, 2), given(float64, 3), given(float64), int64, float64)
+def _shares(queries: np.ndarray, neighbors: np.ndarray, factors: np.ndarray, categorical: int, p: float) -> np.ndarray:
+    shares, axes = np.zeros(neighbors.shape), len(factors)
+    for query in range(len(queries)):
+        for rank in range(neighbors.shape[1]):
+            own, largest, total = shares[query, rank], 0.0, 0.0
+            for axis in range(axes):
+                gap = abs(neighbors[query, rank, axis] - queries[query, axis])
+                own[axis] = (gap if axis < axes - categorical else min(gap, 1.0)) * factors[axis]
+                largest = max(largest, own[axis])
+            for axis in range(axes if largest > 0 else 0):
+                ratio = own[axis] / largest
+                own[axis] = ratio * ratio if p == 2 else ratio**p
+                total += own[axis]
+            for axis in range(axes if largest > 0 else 0):
+                own[axis] /= total
+    return shares

@@ -1,0 +1,47 @@
+"""Everything about a model but its rows: what is stored beside them, and what an export carries."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from knn_service.model.projection import Projection
+from knn_service.model.scaling import Scaling
+from knn_service.model.settings import Choices, Settings
+from knn_service.tables import Notice, Schema
+from knn_service.validation import Frozen
+
+FORMAT = 1
+
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+
+
+class State(Frozen):
+    format: int = FORMAT
+    columns: Schema
+    settings: Settings
+    scaler_chosen: bool  # otherwise the scaler follows the metric
+    scaling: Scaling
+    projection: Projection | None
+    fits: Count  # rises whenever the settings, scaling or projection are made anew
+    fitted_rows: Count
+    changed_rows: Count  # since the last fit
+    next_id: Count
+    warnings: list[Notice]
+
+    @property
+    def choices(self) -> Choices:
+        """What gives these settings again."""
+        return Choices(**dict(self.settings) | ({} if self.scaler_chosen else {"scaler": None}))
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        """An import is anyone's file, and kernels check no bounds."""
+        width, asked = len(self.columns.numeric), self.settings.projection
+        if not 0 < len(self.columns.features) == len(set(self.columns.names)):
+            raise ValueError("the features need distinct names")
+        if any(len(values) != width for _, values in self.scaling) or min(self.scaling.scales, default=1) <= 0:
+            raise ValueError("the scaling does not match the features")
+        fitted = self.projection and (len(self.projection.origin), [len(row) for row in self.projection.matrix])
+        if fitted != (asked and (width, [asked.dimensions] * width)):
+            raise ValueError("the projection does not match the settings")
+        return self

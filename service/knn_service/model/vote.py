@@ -1,0 +1,80 @@
+"""From neighbors to answers. Arrays are (queries, k), nearest first; a neighbor that is absent is infinitely far.
+
+`elect` and `average` give the answer for every k from 1 up in one pass: a tied vote needs the earlier answers anyway.
+"""
+
+import numpy as np
+from numba import boolean, float64, int32, int64
+
+from knn_service.jit import given, kernel
+
+TIE = 1e-12
+NO_CLASS = -1
+
+
+@kernel(given(float64, 2), boolean)
+def weigh(distances: np.ndarray, by_distance: bool) -> np.ndarray:
+    """Each neighbor's vote. 1/d is taken relative to the nearest, so that it cannot overflow."""
+    votes = np.zeros(distances.shape)
+    for query in range(len(distances)):
+        for rank in range(distances.shape[1]):
+            distance = distances[query, rank]
+            if distance < np.inf:
+                votes[query, rank] = distances[query, 0] / distance if by_distance and distance > 0 else 1.0
+    return votes
+
+
+@kernel(given(float64, 2), given(int32, 2), int64)
+def elect(votes: np.ndarray, classes: np.ndarray, n_classes: int) -> np.ndarray:
+    """The class that the nearest 1, 2, ..., k neighbors choose, or NO_CLASS."""
+    winners, totals = np.empty(votes.shape, np.int32), np.zeros(n_classes)
+    for query in range(len(votes)):
+        leader, winner, most, second = NO_CLASS, NO_CLASS, 0.0, 0.0
+        for rank in range(votes.shape[1]):
+            voted = classes[query, rank]
+            totals[voted] += votes[query, rank]
+            if voted == leader:
+                most = totals[voted]
+            elif totals[voted] > most:
+                leader, most, second = voted, totals[voted], most
+            else:
+                second = max(second, totals[voted])
+            if most - second > TIE * most:
+                winner = leader
+            winners[query, rank] = winner
+        for rank in range(votes.shape[1]):
+            totals[classes[query, rank]] = 0.0
+    return winners
+
+
+@kernel(given(float64, 2), given(float64, 2))
+def average(votes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The weighted mean of the nearest 1, 2, ..., k labels, or NaN."""
+    means = np.empty(votes.shape)
+    for query in range(len(votes)):
+        total, weight, least, most = 0.0, 0.0, np.inf, -np.inf
+        for rank in range(votes.shape[1]):
+            vote, label = votes[query, rank], labels[query, rank]
+            if vote > 0:
+                total, weight, least, most = total + vote * label, weight + vote, min(least, label), max(most, label)
+            means[query, rank] = min(max(total / weight, least), most) if weight > 0 else np.nan
+    return means
+
+
+@kernel(given(float64, 2), given(int32, 2), int64)
+def tally(votes: np.ndarray, classes: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The classes that got votes, by their nearest neighbor and padded with NO_CLASS, and their shares."""
+    shape = (len(votes), min(votes.shape[1], n_classes))
+    voted, shares, totals = np.full(shape, NO_CLASS, np.int32), np.zeros(shape), np.zeros(n_classes)
+    for query in range(len(votes)):
+        count, weight = 0, 0.0
+        for rank in range(votes.shape[1]):
+            if votes[query, rank] > 0 and totals[classes[query, rank]] == 0:
+                voted[query, count] = classes[query, rank]
+                count += 1
+            totals[classes[query, rank]] += votes[query, rank]
+            weight += votes[query, rank]
+        for place in range(count):
+            shares[query, place] = totals[voted[query, place]] / weight
+            totals[voted[query, place]] = 0.0
+    return voted, shares

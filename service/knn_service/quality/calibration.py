@@ -1,0 +1,177 @@
+"""Coverage and novelty: a new row is ranked among training rows that were each left out of their own vote.
+
+For coverage this is conformal prediction. Every possible answer has a *strangeness*, and the answers that are no
+stranger than a given share of the left-out rows' true answers hold the truth that often. Shares of a few votes take
+few values, so strangeness has a small continuous part; without it, coverage could only jump from one value to the next.
+"""
+
+import math
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from knn_service import work
+from knn_service.errors import refusal
+from knn_service.model import Model, Neighbors, Prediction, Weights
+from knn_service.model.projection import scrambled
+from knn_service.quality import scoring
+
+MAX_ROWS = 5000
+REMEMBERED = 8  # calibrations per model
+TIE_BREAK = 1e-6
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The left-out rows' mean distances to their neighbors and their labels' strangeness, both ascending."""
+
+    reaches: np.ndarray
+    strangeness: np.ndarray
+    typical_error: float = 0.0
+
+    def threshold(self, coverage: float) -> float:
+        """Infinite if there are too few rows to vouch for so high a coverage."""
+        rank = max(1, math.ceil((len(self.strangeness) + 1) * coverage - 1e-9))
+        return float(self.strangeness[rank - 1]) if rank <= len(self.strangeness) else math.inf
+
+
+@dataclass
+class _Shelf:
+    """`calibrations` is replaced, never changed, so that it can be read without the lock."""
+
+    calibrations: dict[tuple[int, Weights], Calibration] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_shelves: WeakKeyDictionary[Model, _Shelf] = WeakKeyDictionary()
+
+
+def is_calibrated(model: Model, k: int | None, weights: Weights | None) -> bool:
+    """Whether sets, intervals and novelty for this k and these weights need no search of their own."""
+    shelf = _shelves.get(model)
+    return shelf is not None and (k or model.settings.k, weights or model.settings.weights) in shelf.calibrations
+
+
+def novelty(model: Model, neighbors: Neighbors) -> list[float]:
+    """The share of training rows that lie closer to their neighbors than each query does."""
+    k = neighbors.rows.shape[1]
+    weights: Weights = "distance" if is_calibrated(model, k, "distance") else "uniform"
+    reaches = _calibration(model, k, weights if is_calibrated(model, k, weights) else None).reaches
+    return (np.searchsorted(reaches, _reach(neighbors)) / len(reaches)).tolist()
+
+
+def prediction_sets(model: Model, prediction: Prediction, coverage: float, weights: Weights | None) -> list[list[Any]]:
+    """For each query, the predicted label and then the other plausible ones, the likeliest first."""
+    classes = model.rows.classes
+    assert classes
+    calibration = _calibration(model, prediction.neighbors.rows.shape[1], weights)
+    threshold, doubts = calibration.threshold(coverage), _doubts(model, prediction.neighbors, calibration.reaches)
+    codes, shares = prediction.tally()
+    strangeness = _label_strangeness(model, codes, shares, prediction.outcomes[:, None], doubts[:, None])
+    order = strangeness.argsort(axis=1, kind="stable")
+    voted = np.take_along_axis(np.where(strangeness <= threshold, codes, -1), order, axis=1).tolist()
+    if threshold < -TIE_BREAK:
+        return [[classes.values[code] for code in row if code >= 0] for row in voted]
+    rest = _without_votes(model, threshold, doubts)
+    return [
+        [classes.values[code] for code in dict.fromkeys(row + others.tolist()) if code >= 0]
+        for row, others in zip(voted, rest, strict=True)
+    ]
+
+
+def intervals(model: Model, prediction: Prediction, coverage: float, weights: Weights | None) -> list[list[float]]:
+    """For each query, `[low, high]` around the prediction: wider where the neighbors disagree."""
+    calibration = _calibration(model, prediction.neighbors.rows.shape[1], weights)
+    if (threshold := calibration.threshold(coverage)) == math.inf:
+        count = len(calibration.strangeness)
+        most = math.floor(1e4 * count / (count + 1)) / 1e4
+        raise refusal("coverage", f"{count} rows vouch for a coverage of at most {most}; lower it or add rows.")
+    doubts = _doubts(model, prediction.neighbors, calibration.reaches)
+    margins = threshold * _error_scales(prediction.deviations(), calibration.typical_error, doubts)
+    return np.column_stack([prediction.outcomes - margins, prediction.outcomes + margins]).tolist()
+
+
+def _calibration(model: Model, k: int, weights: Weights | None) -> Calibration:
+    shelf, key = _shelves.setdefault(model, _Shelf()), (k, weights or model.settings.weights)
+    if found := shelf.calibrations.get(key):
+        return found
+    with shelf.lock:
+        if key not in shelf.calibrations:
+            shelf.calibrations = dict([*shelf.calibrations.items(), (key, _calibrate(model, *key))][-REMEMBERED:])
+        return shelf.calibrations[key]
+
+
+def _calibrate(model: Model, k: int, weights: Weights) -> Calibration:
+    rows = scoring.fair_rows(model, MAX_ROWS)
+    truth = model.rows.targets(rows)
+    facts = [
+        _facts(model, model.vote(found, weights), truth[piece]) for piece, found in scoring.left_out(model, rows, k)
+    ]
+    reaches, draws, outcomes, supports = map(np.concatenate, zip(*facts, strict=True))
+    ordered = np.sort(reaches)
+    doubts = _doubt(reaches, draws, ordered)
+    if model.rows.classes:
+        return Calibration(ordered, np.sort(_label_strangeness(model, truth, supports, outcomes, doubts)))
+    errors = abs(truth - outcomes)
+    typical = float(errors.mean()) or 1.0
+    return Calibration(ordered, np.sort(errors / _error_scales(supports, typical, doubts)), typical)
+
+
+def _facts(model: Model, prediction: Prediction, truth: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each row's reach, draw and outcome, and then its true class's share or its neighbors' deviation."""
+    if model.rows.classes:
+        codes, shares = prediction.tally()
+        supports = (shares * (codes == truth[:, None])).sum(axis=1)
+    else:
+        supports = prediction.deviations()
+    return _reach(prediction.neighbors), _draws(model, prediction.neighbors), prediction.outcomes.copy(), supports
+
+
+def _reach(neighbors: Neighbors) -> np.ndarray:
+    return neighbors.distances.mean(axis=1)
+
+
+def _draws(model: Model, neighbors: Neighbors) -> np.ndarray:
+    """A number from 0 to 1 that follows from who the neighbors are, and is the same on every replica."""
+    places = neighbors.rows - np.searchsorted(model.rows.deleted, neighbors.rows)
+    return scrambled(places.astype(np.uint64)).sum(axis=1) / 2.0**64
+
+
+def _doubts(model: Model, neighbors: Neighbors, ordered: np.ndarray) -> np.ndarray:
+    return _doubt(_reach(neighbors), _draws(model, neighbors), ordered)
+
+
+def _doubt(reaches: np.ndarray, draws: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """The tie-breaker, above 0 and at most 1. Remote rows get the benefit of it, and the draw parts equal ones."""
+    return (np.searchsorted(ordered, reaches) + 1 - draws / 2) / (len(ordered) + 1)
+
+
+def _frequencies(model: Model) -> np.ndarray:
+    assert model.rows.classes
+    return model.rows.classes.counts / model.n_rows
+
+
+def _label_strangeness(
+    model: Model, codes: np.ndarray, shares: np.ndarray, predicted: np.ndarray, doubts: np.ndarray
+) -> np.ndarray:
+    """The predicted label is in every set. Among equal shares, the commoner class is the less strange."""
+    return np.where(codes == predicted, -np.inf, -(shares + TIE_BREAK * _frequencies(model)[codes] * doubts))
+
+
+def _without_votes(model: Model, threshold: float, doubts: np.ndarray) -> list[np.ndarray]:
+    """For each query, the classes that are plausible even with no vote, the commonest first."""
+    assert model.rows.classes
+    ascending = np.argsort(model.rows.classes.ranks)[-len(model.rows.classes.codes) :]
+    frequencies = _frequencies(model)[ascending]
+    order = np.argsort(-frequencies, kind="stable")
+    counts = np.searchsorted(-frequencies[order], threshold / (TIE_BREAK * doubts) * (1 - 1e-12), "right")
+    work.reserve(32 * int(counts.sum()))
+    commonest = ascending[order]
+    return [commonest[:count] for count in counts]
+
+
+def _error_scales(deviations: np.ndarray, typical_error: float, doubts: np.ndarray) -> np.ndarray:
+    return (deviations + typical_error) * (1 + doubts / 10)

@@ -1,0 +1,146 @@
+"""The models in memory, and the budget that they share with running jobs."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from knn_service import work
+from knn_service.errors import Cancelled, OutOfSpace, Unavailable
+from knn_service.registry.entry import Entry
+from knn_service.storage import Head
+
+
+@dataclass(eq=False)
+class Slot:
+    """An id's place in memory. It exists while it holds a model, or while someone is working on that id."""
+
+    id: str
+    entry: Entry | None = None
+    latest: int = 0  # the highest version heard of; an entry below it is out of date
+    size: int = 0
+    used_at: float = 0
+    users: list[int] = field(default_factory=list)  # their threads
+    writing: threading.Lock = field(default_factory=threading.Lock)
+    loading: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Memory:
+    def __init__(self, limit: int, *, can_evict: bool) -> None:
+        self.limit, self._can_evict = limit, can_evict
+        self.loaded = self.held = self._claimed = 0
+        self._slots: dict[str, Slot] = {}
+        self._lock = threading.Lock()
+
+    def peek(self, model_id: str) -> Entry | None:
+        if (slot := self._slots.get(model_id)) and (entry := slot.entry) and entry.version >= slot.latest:
+            slot.used_at = time.monotonic()
+            return entry
+        return None
+
+    def held_for(self, model_id: str) -> Entry | None:
+        """The entry, up to date or not, without counting as a use."""
+        slot = self._slots.get(model_id)
+        return slot.entry if slot else None
+
+    @contextmanager
+    def using(self, model_id: str) -> Iterator[Slot]:
+        """The slot, which is not evicted and hears of every write until the block ends."""
+        with self._lock:
+            slot = self._slots[model_id] = self._slots.get(model_id) or Slot(model_id)
+            slot.users.append(threading.get_ident())
+        try:
+            yield slot
+        finally:
+            with self._lock:
+                slot.users.remove(threading.get_ident())
+                slot.used_at = time.monotonic()
+                self._set(slot, slot.entry, slot.size)
+
+    def put(self, slot: Slot, entry: Entry) -> None:
+        size = entry.model.nbytes
+        with self._lock:
+            if slot.entry is None or slot.entry.version < entry.version:
+                self._set(slot, entry, size)
+
+    def hear(self, head: Head) -> None:
+        """Take note of a write, wherever it was made."""
+        with self._lock:
+            if slot := self._slots.get(head.id):
+                slot.latest = max(slot.latest, head.version)
+                if not head.live and slot.entry and slot.entry.version < head.version:
+                    self._set(slot, None)
+
+    def forget_all(self) -> None:
+        with self._lock:
+            for slot in list(self._slots.values()):
+                slot.latest = 0
+                self._set(slot, None)
+
+    def _set(self, slot: Slot, entry: Entry | None, size: int = 0) -> None:
+        self.loaded += (entry is not None) - (slot.entry is not None)
+        self.held += size - slot.size
+        slot.entry, slot.size = entry, size
+        if entry is None and not slot.users:
+            del self._slots[slot.id]
+
+    @contextmanager
+    def job(self) -> Iterator[work.Job]:
+        own, ended = 0, False
+
+        def claim(size: int) -> None:
+            nonlocal own
+            with self._lock:
+                if ended:  # nothing would release this claim
+                    raise Cancelled("The request ended before its work did.")
+                self._make_room(own + size, others=self._claimed - own)
+                own += size
+                self._claimed += size
+
+        try:
+            yield work.Job(claim)
+        finally:
+            with self._lock:
+                self._claimed -= own
+                ended = True
+
+    def admit(self, slot: Slot, size: int) -> None:
+        """Make room for the slot's model to become this large. The job that built it has claimed its share."""
+        with self._lock:
+            if size > slot.size:
+                self._make_room(size - slot.size, others=0)
+
+    def _make_room(self, needed: int, *, others: int) -> None:
+        """Evict the least recently used models, but none if that would not be enough."""
+        if (excess := self.held + others + needed - self.limit) <= 0:
+            return
+        idle = [slot for slot in self._slots.values() if self._can_evict and not slot.users]
+        if sum(slot.size for slot in idle) < excess:
+            raise self._refusal(needed)
+        for slot in sorted(idle, key=lambda slot: slot.used_at):
+            if excess > 0:
+                excess -= slot.size
+                self._set(slot, None)
+
+    def _refusal(self, needed: int) -> Exception:
+        caller = threading.get_ident()
+        staying = sum(slot.size for slot in self._slots.values() if caller in slot.users or not self._can_evict)
+        if staying + needed <= self.limit:
+            return Unavailable("Other requests are using the memory that this one needs; try again shortly.")
+        advice = "send fewer rows" if self._can_evict else "send fewer rows, delete a model"
+        return OutOfSpace(
+            f"This needs {needed / 1e6:,.1f} MB of memory and a worker has {(self.limit - staying) / 1e6:,.1f} MB "
+            f"for it; {advice} or raise --max-memory."
+        )
+
+
+@contextmanager
+def turn(lock: threading.Lock) -> Iterator[None]:
+    """Hold a lock, but stop waiting for it if the caller goes away."""
+    while not lock.acquire(timeout=0.05):
+        work.checkpoint()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,79 @@
+"""Instructions on a block of rows, in which an int32 lane holds four code bytes of one row.
+
+This is the only file that knows about instruction sets.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import config
+from numba.core.codegen import get_host_cpu_features
+
+from knn_service.search.simd import call, generic, instruction, same, shuffle
+
+_FEATURES = set((get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(","))
+_WIDE = "+avx512bw" in _FEATURES
+_VNNI = ("+avx512vnni" if _WIDE else "+avxvnni") in _FEATURES
+_PAIRS = not _VNNI and "+avx2" in _FEATURES
+
+LANES = 64 if _WIDE else 16
+"""Rows in a block: as many as let four queries keep their sums in registers."""
+
+SIGNED_STEP = 2 if _PAIRS else 1
+"""`dot4` takes signed bytes from -128 / SIGNED_STEP to 127 / SIGNED_STEP. Without VNNI, larger ones saturate."""
+
+
+def _view(builder: Any, words: Any, width: int) -> Any:
+    return builder.bitcast(words, ir.VectorType(ir.IntType(width), words.type.count * 32 // width))
+
+
+def _byte(builder: Any, words: Any, place: int, signed: bool = False) -> Any:
+    top = builder.shl(words, words.type([24 - 8 * place] * LANES))
+    return (builder.ashr if signed else builder.lshr)(top, words.type([24] * LANES))
+
+
+def _register_dot4(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    left, right = _view(builder, unsigned, 8), _view(builder, signed, 8)
+    if _VNNI:
+        return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}", sums, left, right)
+    names = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if _WIDE else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+    shorts = ir.VectorType(ir.IntType(16), 2 * sums.type.count)
+    pairs = call(builder, f"llvm.x86.{names[0]}", left, right, returns=shorts)
+    ones = shorts([1] * shorts.count)
+    return builder.add(sums, call(builder, f"llvm.x86.{names[1]}", pairs, ones, returns=sums.type))
+
+
+@instruction(same)
+def dot4(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """`sums` plus the dot product of each lane's four unsigned and four signed bytes."""
+    if not (_VNNI or _PAIRS):
+        for place in range(4):
+            sums = builder.add(sums, builder.mul(_byte(builder, unsigned, place), _byte(builder, signed, place, True)))
+        return sums
+    width = 16 if _WIDE else 8
+    registers = [range(start, start + width) for start in range(0, LANES, width)]
+    parts = [
+        _register_dot4(builder, *(shuffle(builder, words, words, lanes) for words in (sums, unsigned, signed)))
+        for lanes in registers
+    ]
+    while len(parts) > 1:
+        parts = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _on_bytes(name: str) -> Any:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return builder.bitcast(generic(builder, name, _view(builder, left, 8), _view(builder, right, 8)), left.type)
+
+    return instruction(same)(emit)
+
+
+byte_min, byte_max, byte_excess = _on_bytes("umin"), _on_bytes("umax"), _on_bytes("usub.sat")
+
+
+@instruction(same)
+def largest_byte(builder: Any, words: Any) -> Any:
+    largest = _byte(builder, words, 0)
+    for place in (1, 2, 3):
+        largest = generic(builder, "umax", largest, _byte(builder, words, place))
+    return largest

@@ -1,0 +1,63 @@
+"""Whether to turn sketches onto principal components, and how many to keep. This affects speed only."""
+
+import numpy as np
+
+from knn_service.search.sketch import SAMPLE, DistinctRows, Sketcher, rotated_sketcher
+
+PROBES = 48
+NEIGHBORS = 16
+REVISITS = 6  # a search starts with a loose bound, so more rows pass than would at the end
+LEADING = 6  # about as many axes as a tree can split on
+# Nanoseconds, measured on Zen 5 and weighing batches above single queries.
+SCAN_BYTE, ROTATE_CELL = 0.005, 0.02
+TAIL, TAIL_BYTE = 35, 0.08
+MEASURE, MEASURE_BYTE = 35, 0.15
+
+
+def best_sketcher(source: DistinctRows, plain: Sketcher) -> Sketcher:
+    count, width = len(source.rows), plain.plain_width
+    if source.metric.p != 2 or not 8 < width <= 2048 or count < max(SAMPLE // 4, 8 * width):
+        return plain
+    sample = source.plain(plain, source.sample(SAMPLE))[0]
+    centered = sample - sample.mean(axis=0)
+    scatter = (centered.T @ centered).astype(np.float64)
+    variances, directions = np.linalg.eigh(scatter)
+    directions = directions[:, ::-1].astype(np.float32)
+    survivors = _survivors(centered @ directions, count)
+    head, whole = _cheapest_widths(survivors, count, source.points.shape[1] * source.points.itemsize)
+    rest_as_is, rest_rotated = np.sort(np.diag(scatter))[:-LEADING].sum(), variances[:-LEADING].sum()
+    if head > 0.75 * width and rest_rotated > 0.93 * rest_as_is:
+        return plain
+    return rotated_sketcher(plain, directions[:, :head], directions[:, head:whole], sample)
+
+
+def _survivors(components: np.ndarray, count: int) -> dict[int, float]:
+    """For a number of leading components, about how many rows a query cannot rule out by them."""
+    probes, others = components[:PROBES], components[PROBES:]
+    rank = max(1, round(NEIGHBORS * len(others) / count))
+    radii = np.partition(_squares(probes, others), rank - 1, axis=1)[:, rank - 1 : rank]
+    step = 4 if components.shape[1] <= 64 else 16
+    partial, survivors = np.zeros((len(probes), len(others)), np.float32), {}
+    for start in range(0, components.shape[1], step):
+        partial += _squares(probes[:, start : start + step], others[:, start : start + step])
+        per_neighbor = max(1, np.count_nonzero(partial <= radii) / (rank * len(probes)))
+        survivors[min(start + step, components.shape[1])] = REVISITS * NEIGHBORS * per_neighbor
+    return survivors
+
+
+def _cheapest_widths(survivors: dict[int, float], count: int, row_bytes: int) -> tuple[int, int]:
+    """How many components to scan, and how many to keep in all."""
+    features = max(survivors)
+    scanned = min(count, 4096 + 8 * survivors[min(width for width in survivors if width >= LEADING)])
+
+    def cost(widths: tuple[int, int]) -> float:
+        head, whole = widths
+        tails = survivors[head] * (TAIL + TAIL_BYTE * (whole - head)) if whole > head else 0
+        measuring = survivors[whole] * (MEASURE + MEASURE_BYTE * row_bytes)
+        return scanned * head * SCAN_BYTE + features * whole * ROTATE_CELL + tails + measuring
+
+    return min(((head, whole) for head in survivors for whole in survivors if head <= whole), key=cost)
+
+
+def _squares(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", left, left)[:, None] - 2 * left @ right.T + np.einsum("ij,ij->i", right, right)

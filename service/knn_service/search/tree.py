@@ -1,0 +1,150 @@
+"""The tree: leaves that hold sketches as bytes on a grid, under nodes that hold the boxes of 16 children."""
+
+from typing import Any
+
+import numpy as np
+from numba import float32, int32, int64
+
+from knn_service import work
+from knn_service.jit import given, inlined, kernel
+from knn_service.search.bounds import Bound
+from knn_service.search.bytewise import LANES, SIGNED_STEP
+from knn_service.search.exact import LARGEST, SQUARES, SUM, Distance, Points
+from knn_service.search.simd import (
+    absolute,
+    convert,
+    full,
+    greater,
+    greatest,
+    least,
+    lesser,
+    load,
+    multiply_add,
+    offset,
+    rounded,
+    store,
+)
+from knn_service.search.sketch import Sketcher, padded
+from knn_service.search.structs import Bytes, Floats, Int32s, Int64s, Struct, aligned
+
+FANOUT = 16
+MOST_LEAF_ROWS = 1024
+MIDDLE = 127  # the code of a grid's center
+GRID_STEPS = 250  # across a leaf's box, which leaves the rows clear of the grid's edges
+NO_BOX = 3e38
+CELLS_AT_ONCE = 1 << 20
+
+
+class Tree(Struct):
+    """Children are numbered with the leaves first and the root last; node `n` is child `leaves + n`."""
+
+    metric: Distance
+    sketcher: Sketcher
+    bound: Bound
+    points: Points
+    rows: Int32s  # position -> the first row there
+    following: Int32s  # row -> its next twin, if `has_twins`
+    has_twins: int
+    leaves: int
+    starts: Int64s  # leaf -> its first position
+    grids: Floats  # per leaf: the center (stride), the step, and the largest rounding error of a row, in steps
+    codes: Int32s  # per block: a term for each row, then width / 4 words for each row
+    tails: Bytes  # by position
+    tail_error: float
+    root: int
+    boxes: Floats  # (nodes, width, low and high, FANOUT)
+    children: Int64s  # node -> its first child
+    solo_leaves: int  # how many leaves a query of a batch scans by itself
+
+
+def leaf_rows(width: int) -> int:
+    return 512 if width <= 12 else MOST_LEAF_ROWS
+
+
+def encode_leaves(
+    sketches: np.ndarray, order: np.ndarray, starts: np.ndarray, kind: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`codes`, `grids`, and the leaves' boxes as (leaves, low and high, width)."""
+    (count, width), leaves = sketches.shape, len(starts) - 1
+    codes = aligned(padded(count, LANES) * (width // 4 + 1), np.int32)
+    grids = aligned(leaves * (padded(width, 16) + 16), np.float32).reshape(leaves, -1)
+    boxes = np.empty((leaves, 2, width), np.float32)
+
+    def encode(some: slice) -> None:
+        _encode(sketches, order, starts[some.start : some.stop + 1], kind, codes, grids[some], boxes[some])
+
+    work.in_parallel(encode, work.slices(leaves, max(1, CELLS_AT_ONCE * leaves // sketches.size)))
+    return codes, grids, boxes
+
+
+@kernel(given(float32, 2), given(int32), given(int64), int64, int32[::1], float32[:, ::1], float32[:, :, ::1])
+def _encode(sketches: Any, order: Any, starts: Any, kind: int, codes: Any, grids: Any, boxes: Any) -> None:
+    width, stride = sketches.shape[1], grids.shape[1] - 16
+    columns = np.empty((width, MOST_LEAF_ROWS + 16), np.float32)
+    for leaf in range(len(starts) - 1):
+        start, count = starts[leaf], starts[leaf + 1] - starts[leaf]
+        for place in range((count + LANES - 1) & -LANES):
+            row = order[start + min(place, count - 1)]
+            for axis in range(width):
+                columns[axis, place] = sketches[row, axis]
+        side = 0.0
+        for axis in range(width):
+            column = offset(columns, axis * columns.shape[1], np.float32)
+            low = high = load(column, 0, 16)
+            for place in range(16, count, 16):
+                low, high = lesser(low, load(column, place, 16)), greater(high, load(column, place, 16))
+            boxes[leaf, 0, axis], boxes[leaf, 1, axis] = least(low), greatest(high)
+            side = max(side, np.float64(greatest(high)) - least(low), 1e-4 * abs(least(low)))
+        step = np.float32(max(side / GRID_STEPS, 1e-18))
+        for axis in range(width):  # 0 is on the grid, so the zeros of a sparse table have no rounding error
+            grids[leaf, axis] = np.rint((np.float64(boxes[leaf, 0, axis]) + boxes[leaf, 1, axis]) / 2 / step) * step
+        worst = np.float32(0)
+        for place in range(0, count, 16):
+            block = offset(codes, ((start + place) & -LANES) * (width // 4 + 1) + place % LANES, np.int32)
+            term, error = full(np.int32(0), 16), full(np.float32(0), 16)
+            for group in range(width // 4):
+                word = full(np.int32(0), 16)
+                for axis in range(4 * group + 3, 4 * group - 1, -1):
+                    column = offset(columns, axis * columns.shape[1], np.float32)
+                    exact = (load(column, place, 16) - grids[leaf, axis]) / step
+                    code = convert(rounded(exact), np.int32)
+                    word = word * 256 + (code + MIDDLE)
+                    term = term + (code * code if kind == SQUARES else code + MIDDLE)
+                    error = fold(kind, error, absolute(exact - rounded(exact)))
+                store(block, (group + 1) * LANES, word)
+            store(block, 0, term >> (SIGNED_STEP if kind == SQUARES else 1))
+            worst = max(worst, greatest(error))
+        grids[leaf, stride], grids[leaf, stride + 1] = step, worst if kind == SUM or kind == LARGEST else np.sqrt(worst)
+
+
+@inlined
+def fold(kind: int, so_far: Any, gaps: Any) -> Any:
+    """One more axis of a distance between sketches. Hinged p is measured as p=2 is."""
+    if kind == SUM:
+        return so_far + gaps
+    return greater(so_far, gaps) if kind == LARGEST else multiply_add(gaps, gaps, so_far)
+
+
+def link_nodes(leaf_boxes: np.ndarray, depths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`boxes` and `children`: each level groups the one below it along the k-d tree's own cuts."""
+    levels: list[np.ndarray] = []
+    children, boxes, first = [], leaf_boxes, 0
+    while not levels or len(boxes) > 1:
+        starts = _group(depths)
+        sizes = np.diff(starts, append=len(boxes))
+        level = np.full((len(starts), FANOUT, *boxes.shape[1:]), [[NO_BOX], [-NO_BOX]], np.float32)
+        level[np.arange(FANOUT) < sizes[:, None]] = boxes
+        levels.append(level.transpose(0, 3, 2, 1).ravel())
+        children.append(first + starts)
+        first, depths = first + len(boxes), depths[starts]
+        boxes = np.stack([level[:, :, 0].min(axis=1), level[:, :, 1].max(axis=1)], axis=1)
+    return np.concatenate(levels, out=aligned(sum(map(len, levels)), np.float32)), np.concatenate(children)
+
+
+def _group(depths: np.ndarray) -> np.ndarray:
+    """Where groups of at most FANOUT start, given the depth of the cut before each member."""
+    is_start = np.arange(len(depths)) == 0
+    for depth in np.unique(depths) if len(depths) > FANOUT else ():
+        groups = is_start.cumsum()
+        is_start |= (depths == depth) & (np.bincount(groups)[groups] > FANOUT)
+    return np.flatnonzero(is_start)

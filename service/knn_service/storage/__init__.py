@@ -1,0 +1,27 @@
+"""Models in SQLite or PostgreSQL.
+
+A model is one record (version, summary, fitted state) and a list of *segments*. The first segment holds all the
+rows of some version, and each later one holds what one or more writes added and removed. A segment is a few Parquet
+*chunks* of bounded size. A large one is uploaded chunk by chunk, and a short transaction then makes it the model's.
+"""
+
+from knn_service.storage.changes import Piece, pieces_of, pieces_of_model
+from knn_service.storage.compaction import Compactor
+from knn_service.storage.database import DatabaseAway
+from knn_service.storage.memory_store import MemoryStore
+from knn_service.storage.records import Head, News, Stored, Write
+from knn_service.storage.store import Store
+
+__all__ = [
+    "Compactor",
+    "DatabaseAway",
+    "Head",
+    "MemoryStore",
+    "News",
+    "Piece",
+    "Store",
+    "Stored",
+    "Write",
+    "pieces_of",
+    "pieces_of_model",
+]

@@ -1,0 +1,135 @@
+"""SQLite: one file that several workers share, written through its write-ahead log."""
+
+import os
+import shutil
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from knn_service.errors import Invalid, OutOfSpace
+from knn_service.storage.database import DISK_FULL, Database
+
+PAGE_BYTES = 16 << 10  # larger pages speed up an upload, and slow down the write of one row
+BUSY_SECONDS = 30
+SMALL_LOG = 4 << 20
+LARGE_LOG = 256 << 20
+SPARE_BYTES = 1 << 20  # always left free, so that a model can still be deleted
+PAGES_AT_ONCE = 256
+# A quota or a limit on file size is reported as a failed write.
+_FULL = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE}
+
+
+class Sqlite(Database):
+    def __init__(self, url: sa.URL) -> None:
+        if url.host or url.query or url.database in (None, "", ":memory:"):
+            raise Invalid("A SQLite URL is a file's path, as in sqlite:///knn-models.db; for memory only, use none.")
+        self._path = Path(str(url.database)).resolve()
+        _create_private(self._path)
+        super().__init__(
+            url.set(database=str(self._path)), connect_args={"timeout": BUSY_SECONDS, "isolation_level": None}
+        )
+        self._writer = threading.Lock()  # SQLite's own waiting polls, ever more slowly
+        self._log_holds_savings = False  # the file gets shorter only when the log is copied into it
+
+    def _configure(self, connection: sqlite3.Connection) -> None:
+        # `shrink` copies the log into the file, so that no request waits for that.
+        for setting in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=FAST", "wal_autocheckpoint=0"):
+            connection.execute(f"PRAGMA {setting}")
+
+    def _is_full(self, error: BaseException | None) -> bool:
+        return getattr(error, "sqlite_errorcode", None) in _FULL
+
+    def reading(self) -> AbstractContextManager[sa.Connection]:
+        return self._transaction("BEGIN")
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        with self._writer, self._transaction("BEGIN IMMEDIATE") as connection:
+            yield connection
+
+    def migrating(self) -> AbstractContextManager[sa.Connection]:
+        return self.writing()
+
+    def prepare(self, *, new: bool) -> None:
+        with self._transaction() as connection:
+            if new:
+                connection.exec_driver_sql(f"PRAGMA page_size={PAGE_BYTES}")
+                connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
+            _use_log(connection)
+
+    def check_room(self, size: int) -> None:
+        """New bytes go to the log, and the whole log is then copied into the file."""
+        if not self._has_room(size):
+            self._empty_log()
+            if not self._has_room(size):
+                raise OutOfSpace(DISK_FULL)
+
+    def _has_room(self, size: int) -> bool:
+        return self._free_bytes() >= self._log_bytes() + 2 * size + SPARE_BYTES
+
+    def _free_bytes(self) -> int:
+        return shutil.disk_usage(self._path.parent).free
+
+    def shrink(self, *, busy: bool) -> bool:
+        """Pages are moved through the log, so a nearly full disk is worked through in smaller steps."""
+        step = max(1, min(PAGES_AT_ONCE, self._free_bytes() // (4 * PAGE_BYTES)))
+        freed = 0 if busy else self._free_pages(step)
+        self._log_holds_savings |= freed > 0
+        savings_due = self._log_holds_savings and not busy and freed < PAGES_AT_ONCE
+        if savings_due or self._log_bytes() > (LARGE_LOG if busy else SMALL_LOG):
+            self._empty_log()
+        return freed == step
+
+    def _free_pages(self, limit: int) -> int:
+        with self._transaction() as connection:
+            unused = min(connection.exec_driver_sql("PRAGMA freelist_count").scalar_one(), limit)
+            if not unused or not connection.exec_driver_sql("PRAGMA auto_vacuum").scalar_one():
+                return 0
+        with self.writing() as connection:
+            for _ in range(unused):  # the driver takes one step of a statement that has no columns
+                connection.exec_driver_sql("PRAGMA incremental_vacuum(1)")
+        return unused
+
+    def _empty_log(self) -> None:
+        """Copy while others write, and stop them only to cut the log. A long read puts that off to the next time."""
+        with self._transaction() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+        with self._writer, self._transaction("PRAGMA busy_timeout=20") as connection:
+            try:
+                put_off = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar_one()
+                self._log_holds_savings &= bool(put_off)
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
+
+    def _log_bytes(self) -> int:
+        with suppress(FileNotFoundError):
+            return os.path.getsize(f"{self._path}-wal")
+        return 0
+
+
+def _create_private(path: Path) -> None:
+    """SQLite gives the log the permissions of the file."""
+    try:
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
+        pass
+    except OSError as error:
+        raise Invalid(f"The database {path} cannot be created ({error.strerror}); choose another --database.") from None
+
+
+def _use_log(connection: sa.Connection) -> None:
+    """Of two processes that switch at once, SQLite refuses one without letting it wait."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL").all()
+            return
+        except sa.exc.OperationalError as error:
+            if getattr(error.orig, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

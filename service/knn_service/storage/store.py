@@ -1,0 +1,131 @@
+"""Reading models, and writing them by compare-and-set on the version."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from knn_service import work
+from knn_service.model import read_state, summarize
+from knn_service.storage.changes import Piece
+from knn_service.storage.opening import open_database
+from knn_service.storage.records import Head, News, Stored, Write
+from knn_service.storage.schema import clock, models, segments
+from knn_service.storage.segments import Segment, abandon, read_segments
+
+# The statements of a row write are built once: building one takes longer than running it.
+_HEADS = sa.select(*(models.c[name] for name in Head._fields))
+_HEAD = _HEADS.where(models.c.id == sa.bindparam("id"))
+_CLOCK = sa.select(clock.c.tick, clock.c.n_models)
+_TICK = clock.update().values(tick=clock.c.tick + 1, n_models=clock.c.n_models + sa.bindparam("gained"))
+_UPDATE = models.update().where(models.c.id == sa.bindparam("same_id"), models.c.version == sa.bindparam("before"))
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self.database = open_database(url)
+        self.uploads: set[Segment] = set()
+        self.has_garbage = True
+        self._counting = threading.Lock()
+        with self.database.reading() as connection:
+            self._seen, self.count = connection.execute(_CLOCK).one()
+        self._counted_at = self._seen
+
+    def close(self) -> None:
+        self.database.engine.dispose()
+
+    def head(self, model_id: str) -> Head | None:
+        with self.database.reading() as connection:
+            row = connection.execute(_HEAD, {"id": model_id}).first()
+        return Head(*row) if row else None
+
+    def read(self, model_id: str, known_version: int) -> Stored | None:
+        """As little as brings a model from `known_version`, or from nothing with 0, up to date."""
+        with self.database.reading() as connection:
+            row = connection.execute(sa.select(models).where(models.c.id == model_id, models.c.live)).first()
+            if row is None:
+                return None
+            state, whole = read_state(row.state), not row.base_version <= known_version <= row.version
+            which = (segments.c.model_id == model_id) & (segments.c.version > (0 if whole else known_version))
+            change = read_segments(connection, which, state.columns)
+        return Stored(Head(row.id, row.version, row.live, row.created_at, row.updated_at), state, change, whole)
+
+    def page(self, after: str, limit: int) -> list[dict[str, Any]]:
+        listed = _HEADS.add_columns(models.c.summary).where(models.c.live == sa.true(), models.c.id > after)
+        with self.database.reading() as connection:
+            rows = connection.execute(listed.order_by(models.c.id).limit(limit)).all()
+        return [Head(*row[:-1]).listed(orjson.loads(row.summary)) for row in rows]
+
+    def news(self) -> News:
+        """For one caller, who sees each write once. With no write since, this reads a single row."""
+        counted_at = self._counted_at
+        with self.database.reading() as connection:
+            tick, count = connection.execute(_CLOCK).one()
+            rows = connection.execute(_HEADS.where(models.c.tick > self._seen)).all() if tick > self._seen else []
+        self._seen, rewound = tick, tick < counted_at
+        self._note_count(tick, count, rewound=rewound)
+        return News([Head(*row) for row in rows], rewound)
+
+    def _note_count(self, tick: int, count: int, *, rewound: bool = False) -> None:
+        with self._counting:
+            if rewound or tick > self._counted_at:
+                self._counted_at, self.count = tick, count
+
+    @contextmanager
+    def staging(self, pieces: Sequence[Piece]) -> Iterator[Segment]:
+        """Rows that count only if the block commits them."""
+        segment = Segment(self.database, pieces)
+        if segment.is_large:
+            self.uploads.add(segment)
+        try:
+            yield segment
+        finally:
+            segment.close()
+            self.uploads.discard(segment)
+            self.has_garbage |= segment.is_large
+
+    def commit(self, record: Write, segment: Segment | None) -> bool:
+        """False, with nothing changed, if another write came first."""
+        values, head = _values(record), record.head
+        if segment:
+            segment.finish()
+        with self.database.writing() as connection:
+            connection.execute(_TICK, {"gained": record.models_gained})
+            tick, count = connection.execute(_CLOCK).one()
+            if not _compare_and_set(connection, record, values | {"tick": tick}):
+                connection.rollback()
+                return False
+            if record.whole:
+                abandon(connection, segments.c.model_id == head.id)
+            if segment:
+                segment.attach(connection, head.id, head.version)
+            work.checkpoint()
+        self._note_count(tick, count)
+        self.has_garbage |= record.whole and record.before is not None
+        return True
+
+
+def _values(record: Write) -> dict[str, Any]:
+    head, model = record.head, record.model
+    values: dict[str, Any] = {"version": head.version, "updated_at": head.updated_at}
+    values["summary"] = model and orjson.dumps(summarize(model)).decode()
+    values["state"] = model and model.state.model_dump_json()
+    if record.whole:
+        values |= {"base_version": head.version, "live": head.live, "created_at": head.created_at}
+    return values
+
+
+def _compare_and_set(connection: sa.Connection, record: Write, values: dict[str, Any]) -> bool:
+    """The caller holds the clock's row, so no other write can come between looking and inserting."""
+    model_id = record.head.id
+    if record.before:
+        return bool(
+            connection.execute(_UPDATE, values | {"same_id": model_id, "before": record.before.version}).rowcount
+        )
+    if connection.execute(_HEAD, {"id": model_id}).first():
+        return False
+    connection.execute(models.insert(), values | {"id": model_id})
+    return True

@@ -1,0 +1,1 @@
+"""The typing rules, which turn an untyped table into a typed one."""

@@ -1,0 +1,149 @@
+"""The columns that describe a row without being measured: its label, its id and its weight."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from knn_service.errors import MAX_FAULTS, Fault, Invalid, listing
+from knn_service.tables.table import MAX_MAGNITUDE, Kind, Notice
+from knn_service.tables.untyped import Column, UntypedTable
+from knn_service.tables.values import convert, numbers
+
+MAX_NUMBERED_CLASSES = 20
+KIND_WORDS: dict[Kind, str] = {"text": "text", "integer": "integers", "number": "numbers", "boolean": "true or false"}
+
+
+def label_source(untyped: UntypedTable, label_column: str | None) -> Column:
+    if untyped.labels:
+        return untyped.labels
+    if label_column is None:
+        detail = f"There are no labels; give labels, or name a label_column among {listing(untyped.names, 30)}."
+        raise Invalid(detail, [Fault("label_column", "labels or label_column is required")])
+    return untyped.column(label_column, "label_column")
+
+
+def new_labels(column: Column) -> pl.Series:
+    """Labels as they were sent, with null where there is none."""
+    check_unmixed(column)
+    if column.origin.syntax == "text":
+        return _written_labels(column)
+    if column.cells.dtype == pl.Float64:
+        convert.check_magnitude(column, column.cells)
+    return convert.as_kind(column, convert.kind_of(column.cells))
+
+
+def known_labels(column: Column, kind: Kind, model: str) -> pl.Series:
+    """Labels of a fitted model's kind, except that fractions may arrive for integers."""
+    check_unmixed(column)
+    problem, advice = f"but the labels of {model} are {KIND_WORDS[kind]}", "Send labels of that kind"
+    if kind in ("text", "boolean"):
+        return _of_kind(column if kind == "text" else convert.present(column), kind, problem, advice)
+    column = convert.present(column)
+    if kind == "integer" and (integers := _if_integers(column)) is not None:
+        return integers
+    values = convert.as_numbers(column, problem, advice)
+    whole = convert.as_integers(values)
+    return whole if kind == "integer" and whole.count() == values.count() else values
+
+
+def drop_unlabeled(untyped: UntypedTable, labels: pl.Series) -> tuple[UntypedTable, pl.Series]:
+    if not labels.has_nulls():
+        return untyped, labels
+    if not labels.count():
+        raise Invalid("No row has a label; give at least one row a label.", [Fault("labels", "all missing")])
+    left_out = labels.is_null().arg_true()
+    warnings: list[Notice] = [
+        {"row": row, "msg": f"{untyped.origin.place(row)} has no label and was left out."}
+        for row in left_out.head(MAX_FAULTS)
+    ]
+    if len(left_out) > MAX_FAULTS:
+        warnings.append({"msg": f"In all, {len(left_out):,} rows have no label and were left out."})
+    kept = untyped.take(labels.is_not_null().arg_true().to_numpy())
+    return replace(kept, warnings=untyped.warnings + warnings), labels.drop_nulls()
+
+
+def possible_ids(column: Column) -> pl.Series | None:
+    """The column as ids, if every row has a text or an integer of its own."""
+    ids = _id_values(column)
+    return ids if column.mixed_numbers is None and not ids.has_nulls() and ids.n_unique() == len(ids) else None
+
+
+def new_ids(column: Column) -> pl.Series:
+    check_unmixed(column)
+    return _checked_ids(column, _id_values(column))
+
+
+def known_ids(column: Column, kind: Kind, model: str) -> pl.Series:
+    check_unmixed(column)
+    problem = f"but the row ids of {model} are {KIND_WORDS[kind]}"
+    return _checked_ids(column, _of_kind(column, kind, problem, "Send ids of that kind"))
+
+
+def row_weights(column: Column) -> np.ndarray:
+    problem, advice = "which holds the rows' weights", "Give every row a positive number, at least 1e-100"
+    weights = convert.as_numbers(convert.present(column), problem, advice)
+    column.refuse((weights < 1 / MAX_MAGNITUDE).fill_null(True), problem, advice)
+    return weights.to_numpy(writable=True)
+
+
+def _written_labels(column: Column) -> pl.Series:
+    """Numbers where all are plainly written; there, and only there, a marker such as NA means no label."""
+    marked = convert.present(column)
+    kind = convert.written_kind(marked)
+    if kind == "integer":
+        return convert.as_integers(marked.cells)
+    if kind == "number" or _are_measurements(marked):
+        values = convert.as_numbers(marked, "whose other labels are numbers", "Correct it, or leave the cell empty")
+        whole = convert.as_integers(values)
+        return whole if whole.count() == values.count() else values
+    return column.cells
+
+
+def _are_measurements(column: Column) -> bool:
+    """Many distinct numbers, which one typing slip or a currency sign must not turn into as many classes."""
+    text = numbers.sample(column.cells)
+    values = numbers.written_numbers(text, column.origin.decimal).drop_nulls()
+    many = values.n_unique() > MAX_NUMBERED_CLASSES and len(values) >= 0.9 * len(text)
+    return many and not column.cells.str.contains(r"^0\d|^\d{19,}$").any()
+
+
+def _if_integers(column: Column) -> pl.Series | None:
+    if column.cells.dtype == pl.String and column.origin.syntax != "text":
+        return None
+    integers = convert.as_integers(column.cells)
+    return integers if integers.count() == column.cells.count() else None
+
+
+def _id_values(column: Column) -> pl.Series:
+    if column.cells.dtype in (pl.String, pl.Datetime):
+        integers = _if_integers(column) if column.cells.dtype == pl.String else None
+        return convert.as_text(column.cells) if integers is None else integers
+    return convert.as_integers(column.cells)
+
+
+def _checked_ids(column: Column, ids: pl.Series) -> pl.Series:
+    column.refuse(ids.is_null(), "which holds the row ids", "Give every row a text or an integer as its id")
+    if ids.n_unique() < len(ids):
+        column.refuse(~ids.is_first_distinct(), "which an earlier row has too", "Give every row an id of its own")
+    return ids
+
+
+def _of_kind(column: Column, kind: Kind, problem: str, advice: str) -> pl.Series:
+    """A text file's cells are read as `kind`; any others must have been sent as it."""
+    sent = convert.kind_of(column.cells)
+    if column.origin.syntax != "text" and sent != kind and (sent, kind) != ("number", "integer"):
+        column.refuse(column.cells.is_not_null(), problem, advice)
+    values = convert.as_kind(column, kind)
+    column.refuse(values.is_null() & column.cells.is_not_null(), problem, advice)
+    return values
+
+
+def check_unmixed(column: Column) -> None:
+    if column.mixed_numbers is None:
+        return
+    is_number = column.mixed_numbers.is_not_null()
+    sort = is_number if is_number.any() else column.cells.is_in(["true", "false"])
+    sent = column.cells.is_not_null()
+    odd = sent & (sort != sort.filter(sent)[0])
+    column.refuse(odd if odd.any() else sent, "which mixes numbers, text or booleans", "Send values of one kind")

@@ -1,0 +1,164 @@
+"""The columns of JSON rows, which are arrays, objects or a mixture."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import orjson
+
+from knn_service.errors import Invalid, listing, shorten
+from knn_service.tables.readers.json.scanner import pieces
+from knn_service.tables.source import JsonRows
+from knn_service.tables.untyped import Origin, UnusableColumn, Wanted, check_width, item_names, list_name
+
+
+def getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: [row[key] for key in keys]
+
+
+@dataclass
+class Shape:
+    """The columns of some JSON rows, and how to bring each row into their order."""
+
+    source: JsonRows
+    wanted: Wanted
+    origin: Origin
+    lists: dict[str, list[str]] = field(default_factory=dict)  # the columns that each list becomes
+
+    def __post_init__(self) -> None:
+        head = next(pieces(self.source.rows, long_integers=False))
+        self._check_row(0, head[0])
+        self.positions = self._positions(head[0])
+        self.closed = self.wanted.features is None and not self.source.feature_names
+        if self.wanted.features is None:
+            self.lists = {name: item_names(name, size) for name, size in self._list_lengths(head).items()}
+        else:
+            self.lists = {name: item_names(name, size) for name, size in self.wanted.lists.items()}
+        self.names = self._names(head)
+        self.origin = replace(self.origin, key_of=self._key_of)
+
+    def aligned(self, long_integers: bool) -> Iterator[tuple[int, Sequence[Sequence[Any]]]]:
+        """Pieces of rows, each row with a value per name."""
+        start = 0
+        for piece in pieces(self.source.rows, long_integers):
+            yield start, self._at_once(piece) or [self._align(row, values) for row, values in enumerate(piece, start)]
+            start += len(piece)
+
+    def cells(self, name: str, values: list[Any]) -> list[Any]:
+        """Lists and objects in metadata are kept as JSON text."""
+        if name not in self.wanted.nested:
+            return values
+        return [_dumped(value) if isinstance(value, list | dict) else value for value in values]
+
+    def _positions(self, first: Any) -> list[str]:
+        if isinstance(first, dict) and not self.source.feature_names and self.wanted.features is None:
+            check_width(len(first))
+            return list(first)
+        return self.wanted.positions(self.source.feature_names, len(first))
+
+    def _list_lengths(self, head: Sequence[Any]) -> dict[str, int]:
+        """A column holds lists if its first value is one."""
+        lengths: dict[str, int] = {}
+        undecided = set(self.positions) - self.wanted.unmeasured
+        for row in head:
+            if undecided and isinstance(row, list | dict):
+                named = row if isinstance(row, dict) else dict(zip(self.positions, row, strict=False))
+                decided = {name for name in undecided if named.get(name) is not None}
+                lengths |= {name: len(named[name]) for name in decided if isinstance(named[name], list)}
+                undecided -= decided
+        check_width(sum(lengths.values()))
+        return lengths
+
+    def _names(self, head: Sequence[Any]) -> list[str]:
+        names = [item for name in self.positions for item in self.lists.get(name, (name,))]
+        if extra := [name for name in self.wanted.required + self.wanted.optional if name not in self.positions]:
+            sent = set(names).union(*(row for row in head if isinstance(row, dict)))
+            always = self.wanted.nested if self.wanted.features else ()
+            names = list(dict.fromkeys(names + [name for name in extra if name in sent or name in always]))
+        check_width(len(names))
+        return names
+
+    def _at_once(self, piece: Sequence[Any]) -> Sequence[Sequence[Any]] | None:
+        """The piece, if it needs no work row by row."""
+        types = set(map(type, piece))
+        if types == {list}:
+            return piece if self.names == self.positions and set(map(len, piece)) == {len(self.names)} else None
+        keys = self._keys if self.lists else self.names
+        if types != {dict} or not keys or (self.closed and set(map(len, piece)) != {len(keys)}):
+            return None
+        try:
+            rows = list(map(getter(keys), piece))
+        except KeyError:
+            return None
+        return self._spread(rows) if self.lists else rows
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        """The keys of an object that sends its lists whole, if their items are the columns in order."""
+        keys = list(dict.fromkeys(list_name(name) if list_name(name) in self.lists else name for name in self.names))
+        return keys if [item for key in keys for item in self.lists.get(key, (key,))] == self.names else []
+
+    def _spread(self, rows: list[Sequence[Any]]) -> list[list[Any]] | None:
+        """The rows with each list's items in its place, if every list is there and of the right length."""
+        parts: list[Iterable[Any]] = []
+        for key, values in zip(self._keys, zip(*rows, strict=True), strict=True):
+            items = self.lists.get(key)
+            if items is not None and (set(map(type, values)) != {list} or set(map(len, values)) != {len(items)}):
+                return None
+            parts.append(zip(values) if items is None else values)
+        return [list(chain.from_iterable(row)) for row in zip(*parts, strict=True)]
+
+    def _align(self, row: int, values: Any) -> Sequence[Any]:
+        self._check_row(row, values)
+        if isinstance(values, list) and len(values) != len(self.positions):
+            rule = self.wanted.width_rule(self.source.feature_names, self.positions)
+            count = f"{len(values)} value{'' if len(values) == 1 else 's'}"
+            raise self._error(row, f"has {count}; {rule}", f"expected {len(self.positions)} values, got {len(values)}")
+        named = dict(zip(self.positions, values, strict=True) if isinstance(values, list) else values)
+        for name in [name for name in self.lists if name in named]:
+            named.update(self._items(row, name, named.pop(name)))
+        if lacking := [name for name in self.names if name not in named and name not in self.wanted.unmeasured]:
+            raise self._lacks(row, lacking)
+        if self.closed and (extra := named.keys() - self.names - self.wanted.unmeasured):
+            raise self._lacks(0, sorted(extra), f", which {self.origin.place(row).lower()} has")
+        return list(map(named.get, self.names))
+
+    def _items(self, row: int, name: str, value: Any) -> Any:
+        items = self.lists[name]
+        if value is None:
+            return dict.fromkeys(items)
+        if not isinstance(value, list) or len(value) != len(items):
+            found = f"a list of {len(value)}" if isinstance(value, list) else "a single value"
+            problem = f"has {found} in '{shorten(name)}'; send a list of {len(items)} in every row"
+            advice = "" if self.wanted.features else f", or list '{shorten(name)}' under metadata or ignore"
+            error = self._error(row, problem + advice, f"expected a list of {len(items)} values")
+            raise UnusableColumn(name, error.detail, error.faults)
+        return zip(items, value, strict=True)
+
+    def _check_row(self, row: int, values: Any) -> None:
+        if not isinstance(values, list | dict):
+            problem = "is a single value; send each row as an array or an object, as in [[1, 2], [3, 4]]"
+            raise self._error(row, problem, "expected an array or an object")
+
+    def _lacks(self, row: int, names: list[str], aside: str = "") -> Invalid:
+        lacking = listing([f"'{name}'" for name in dict.fromkeys(map(list_name, names))])
+        rule = f"{self.wanted.model} takes {listing(self.wanted.features)}" if self.wanted.features else None
+        problem = f"lacks {lacking}{aside}; {rule or 'every row needs the same keys'} (send null for a missing value)"
+        return self._error(row, problem, f"lacks {lacking}")
+
+    def _error(self, row: int, problem: str, message: str) -> Invalid:
+        return Invalid(f"{self.origin.place(row)} {problem}.", [self.origin.fault(row, None, message)])
+
+    def _key_of(self, row: int, name: str) -> str | int:
+        is_array = name in self.positions and isinstance(self.source.rows[row], list)
+        return self.positions.index(name) if is_array else name
+
+
+def _dumped(value: Any) -> Any:
+    try:
+        return orjson.dumps(value).decode()
+    except orjson.JSONEncodeError:
+        return value  # refused, with its place, along with other lists and objects

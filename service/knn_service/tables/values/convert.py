@@ -1,0 +1,203 @@
+"""Reading one column as numbers, dates, categories or metadata, once its type is settled."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import polars as pl
+
+from knn_service.errors import shorten
+from knn_service.tables.table import DTYPES, MAX_MAGNITUDE, Kind, Notice
+from knn_service.tables.untyped import Column, Mark
+from knn_service.tables.values import dates, numbers
+from knn_service.tables.values.scalars import (
+    BOOLEAN_SPELLINGS,
+    INTEGER_LIMIT,
+    category_text,
+    scalar_text,
+    shown_datetime,
+)
+
+_FEW = 16
+_PLAIN_INTEGER = r"^(0|-?[1-9]\d*)(\.0*)?$"
+_CODE = r"^\+|^-?0\d|^-?\d{19,}$|^\d+[eE]\d+$|\d[ '-]\d|-$|^\("  # writing it as a number would lose something
+
+
+def present(column: Column) -> Column:
+    """The column with null for every missing value. In a JSON body, text such as "NA" is a value."""
+    if column.origin.syntax == "json" or column.cells.dtype != pl.String:
+        return column
+    return replace(column, cells=numbers.without_markers(column.cells))
+
+
+def kind_of(cells: pl.Series) -> Kind:
+    return next((kind for kind, dtype in DTYPES.items() if cells.dtype == dtype), "text")
+
+
+def notice(column: Column, message: str) -> Notice:
+    return {"feature": column.name, "msg": f"Column '{shorten(column.name)}' {message}."}
+
+
+def loose_numbers(column: Column) -> pl.Series:
+    """Float64, with null for every cell that is no number."""
+    cells = column.cells
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64)
+    if cells.dtype != pl.String or column.origin.syntax == "json":
+        return cells.clear(len(cells)).cast(pl.Float64) if column.mixed_numbers is None else column.mixed_numbers
+    return numbers.written_numbers(cells, decimal_mark(column))
+
+
+def decimal_mark(column: Column) -> Mark | None:
+    """The file's mark, unless this column proves the other one or the caller gave it."""
+    if column.origin.decimal_is_given or not column.cells.str.contains("[.,]").any():
+        return column.origin.decimal
+    if numbers.plain_numbers(column.cells, column.origin.decimal).count() == column.cells.count():
+        return column.origin.decimal
+    proven = numbers.proven_marks([column.cells])
+    return proven.pop() if len(proven) == 1 else column.origin.decimal
+
+
+def as_numbers(column: Column, problem: str, advice: str) -> pl.Series:
+    values = loose_numbers(column)
+    column.refuse(values.is_null() & column.cells.is_not_null(), problem, advice)
+    if column.cells.dtype == pl.String:
+        _check_unambiguous(column)
+    check_magnitude(column, values)
+    return values
+
+
+def _check_unambiguous(column: Column) -> None:
+    either = "which could be decimals or thousands"
+    if column.origin.has_both_marks and not numbers.proven_marks([column.cells]):
+        advice = "Write all of the file's numbers with one decimal mark"
+        column.refuse(column.cells.str.contains("[.,]"), either, advice)
+    if column.origin.decimal is None and decimal_mark(column) is None:
+        doubtful = "[.,]" if column.origin.dots_may_group else ","
+        column.refuse(column.cells.str.contains(doubtful), either, "Set decimal to ',' or '.'")
+
+
+def check_magnitude(column: Column, values: pl.Series) -> None:
+    too_large = values.fill_nan(None).abs() > MAX_MAGNITUDE
+    column.refuse(too_large, "which is infinite or past 1e100 in magnitude", "Correct it, or leave the value out")
+
+
+def loose_dates(column: Column, day_first: bool) -> pl.Series:
+    """Seconds since 1970, with null for every cell that is no date."""
+    cells = column.cells
+    if cells.dtype == pl.Datetime:
+        return dates.moment_seconds(cells)
+    if cells.dtype != pl.String:
+        return cells.clear(len(cells)).cast(pl.Float64)
+    return dates.iso_seconds(cells) if column.origin.syntax == "json" else dates.spelled_seconds(cells, day_first)
+
+
+def has_day_order(column: Column) -> bool:
+    return column.origin.syntax != "json" and column.cells.dtype == pl.String and dates.depends_on_order(column.cells)
+
+
+def proven_day_order(column: Column) -> bool | None:
+    """Whether days come before months, if one order reads more of the cells than the other."""
+    if not has_day_order(column):
+        return None
+    distinct = replace(column, cells=column.cells.unique())
+    by_day, by_month = (loose_dates(distinct, day_first).count() for day_first in (True, False))
+    return None if by_day == by_month else by_day > by_month
+
+
+def as_dates(column: Column, day_first: bool | None, problem: str, advice: str) -> pl.Series:
+    seconds = loose_dates(column, day_first is not False)
+    column.refuse(seconds.is_null() & column.cells.is_not_null(), problem, advice)
+    if day_first is None and has_day_order(column):
+        either = "which is ambiguous: either number could be the day or the month"
+        column.refuse(seconds != loose_dates(column, False), either, "Write the dates as YYYY-MM-DD")
+    return seconds
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """`scalar_text` of every cell."""
+    if cells.dtype == pl.String:
+        return cells
+    if cells.dtype in (pl.Int64, pl.Boolean):
+        return cells.cast(pl.String)
+    if cells.dtype == pl.Datetime:
+        return _shown(dates.moment_seconds(cells), shown_datetime)
+    # polars writes fractions as Python does, until either turns to exponents.
+    whole, is_fraction = as_integers(cells), (cells != cells.floor()) & (cells.abs() >= 1e-4)
+    text = cells.cast(pl.String).zip_with(is_fraction.fill_null(False), whole.cast(pl.String))
+    return text.fill_null(_shown(cells.set(text.is_not_null(), None), scalar_text))
+
+
+def _shown(values: pl.Series, show: Callable[[float], str]) -> pl.Series:
+    distinct = values.drop_nulls().unique()
+    texts = pl.Series([show(value) for value in distinct], dtype=pl.String)
+    return values.replace_strict(distinct, texts, default=None, return_dtype=pl.String)
+
+
+def as_categories(column: Column, kind: Kind) -> pl.Series:
+    """`category_text` of every cell. Where categories are numbers, a text file's 1.0 is 1."""
+    cells = column.cells
+    if column.origin.syntax == "text" and kind in ("integer", "number"):
+        values = _plain(column)
+        whole = cells.str.contains(_PLAIN_INTEGER)
+        cells = _integer_text(cells).zip_with(whole, as_text(values).fill_null(cells))
+    if len(cells) <= _FEW and cells.dtype != pl.Datetime:
+        return pl.Series([None if cell is None else category_text(cell) for cell in cells.to_list()], dtype=pl.String)
+    return _canonical(as_text(cells))
+
+
+def as_metadata(column: Column, kind: Kind) -> pl.Series:
+    """`as_kind`, with text spelled as categories are, so that one filter serves both."""
+    return _canonical(as_text(column.cells)) if kind == "text" else as_kind(column, kind)
+
+
+def as_integers(cells: pl.Series) -> pl.Series:
+    """Int64, with null for every cell that is no whole number of 64 bits, or whose text says more, as 007 does."""
+    if cells.dtype == pl.String:
+        integers = cells.cast(pl.Int64, strict=False)
+        return integers if integers.cast(pl.String).equals(cells) else _integer_text(cells).cast(pl.Int64, strict=False)
+    if cells.dtype == pl.Float64:
+        return cells.set((cells != cells.floor()) | (cells.abs() >= float(INTEGER_LIMIT)), None).cast(pl.Int64)
+    return cells if cells.dtype == pl.Int64 else cells.clear(len(cells)).cast(pl.Int64)
+
+
+def as_booleans(cells: pl.Series) -> pl.Series:
+    """Boolean, with null for every other cell."""
+    lowered = as_text(cells).str.to_lowercase()
+    return lowered.replace_strict({"true": True, "false": False}, default=None, return_dtype=pl.Boolean)
+
+
+def as_kind(column: Column, kind: Kind) -> pl.Series:
+    """The cells as `DTYPES[kind]`, with null for those that are not of that kind."""
+    if column.cells.dtype == DTYPES[kind]:
+        return column.cells
+    if kind == "number":
+        return _plain(column) if column.cells.dtype == pl.String else loose_numbers(column)
+    return {"text": as_text, "integer": as_integers, "boolean": as_booleans}[kind](column.cells)
+
+
+def written_kind(column: Column) -> Kind:
+    """The kind in which a column's values are given back. In a text file, that depends on how they are written."""
+    if column.origin.syntax != "text" or not column.cells.count():
+        return kind_of(column.cells)
+    few = replace(column, cells=column.cells.drop_nulls().head(_FEW))
+    kinds: tuple[Kind, ...] = ("integer", "number", "boolean")
+    fitting = (kind for kind in kinds if all(as_kind(c, kind).count() == c.cells.count() for c in (few, column)))
+    return next(fitting, "text")
+
+
+def _canonical(text: pl.Series) -> pl.Series:
+    if not text.str.len_bytes().equals(text.str.len_chars()):
+        text = text.str.normalize("NFC")
+    return text.replace(BOOLEAN_SPELLINGS) if text.is_in(list(BOOLEAN_SPELLINGS)).any() else text
+
+
+def _integer_text(text: pl.Series) -> pl.Series:
+    cell = pl.col("cell")
+    digits = pl.when(cell.str.contains(_PLAIN_INTEGER)).then(cell.str.strip_chars_end("0").str.strip_suffix("."))
+    return numbers.of_cells(text, pl.when(cell.str.contains(r"^(0|-?[1-9]\d*)$")).then(cell).otherwise(digits))
+
+
+def _plain(column: Column) -> pl.Series:
+    """The numbers that text holds, but not codes such as 007 and +1, nor amounts with a unit."""
+    text = column.cells.set(column.cells.str.contains(f"{_CODE}|{numbers.UNIT_PATTERN}|(?i)inf|nan"), None)
+    return numbers.written_numbers(text, column.origin.decimal)

@@ -1,0 +1,86 @@
+"""Numbers as people write them in files."""
+
+from collections.abc import Iterable
+from itertools import product
+
+import polars as pl
+
+from knn_service.tables.untyped import Mark
+
+MISSING_MARKERS = ["", "na", "n/a", "#n/a", "nan", "null", "?"]
+UNIT_PATTERN = r"[$€£¥₩₹%]"
+SAMPLE_CELLS = 1000
+
+_GROUP_SPACES = "[ '\u2019\u00a0\u2009\u202f]"
+_IP_ADDRESS = r"^[12]?\d?\d(\.[12]\d\d){3}$"
+_NO_WORD = r"^[^a-df-zA-DF-Z]*\d[^a-df-zA-DF-Z]*$"
+_CELL = pl.col("cell")
+_IN_ANY_CASE = [
+    "".join(letters) for marker in MISSING_MARKERS for letters in product(*zip(marker, marker.upper(), strict=True))
+]
+
+
+def of_cells(cells: pl.Series, expression: pl.Expr) -> pl.Series:
+    return cells.to_frame("cell").select(expression).to_series()
+
+
+def without_markers(text: pl.Series) -> pl.Series:
+    """Null for each cell that stands for a missing value."""
+    return of_cells(text, pl.when(~_CELL.str.strip_chars().is_in(_IN_ANY_CASE)).then(_CELL))
+
+
+def sample(cells: pl.Series) -> pl.Series:
+    """Enough of a column's values to rule a type out cheaply."""
+    present = cells.drop_nulls()
+    return present if len(present) <= SAMPLE_CELLS else present.sample(SAMPLE_CELLS, seed=0)
+
+
+def plain_numbers(text: pl.Series, mark: Mark | None) -> pl.Series:
+    """The cells that are digits with at most a sign, `mark` and an exponent; null for the others."""
+    if mark == ",":
+        text = text.str.replace_many([",", "."], [".", "_"])
+    return text.cast(pl.Float64, strict=False)
+
+
+def written_numbers(text: pl.Series, mark: Mark | None) -> pl.Series:
+    """Also reads thousands separators, typographic and accounting minus signs, and currency and percent signs."""
+    numbers = plain_numbers(text, mark)
+    if numbers.null_count() == text.null_count() or not text.filter(numbers.is_null()).str.contains(_NO_WORD).any():
+        return numbers
+    point, group = (",", r"\.") if mark == "," else (r"\.", ",")
+    bare = _CELL.str.strip_chars().str.replace("\u2212", "-").str.replace(rf"\s?{UNIT_PATTERN}\s?", "")
+    bare = bare.str.replace(r"^\(([\d.,]+)\)$", "-${1}").str.replace(r"^([\d.,]+)-$", "-${1}")
+    groups = rf"({group}\d{{3}})+|({_GROUP_SPACES}\d{{3}})+|({group}\d\d)+{group}\d{{3}}"
+    grouped = _CELL.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({groups})({point}\d*)?$")
+    digits = pl.when(grouped).then(_CELL.str.replace_all(f"{group}|{_GROUP_SPACES}", "")).otherwise(_CELL)
+    return plain_numbers(of_cells(of_cells(text, bare), digits), mark)
+
+
+def are_numbers(text: pl.Series) -> pl.Series:
+    """With either decimal mark, so that a column that mixes the two is refused and not taken for categories."""
+    with_dot = written_numbers(text, ".").is_not_null()
+    if with_dot.all():
+        return with_dot
+    return with_dot | (written_numbers(text, ",").is_not_null() & ~text.str.contains(_IP_ADDRESS))
+
+
+def may_be_numbers(text: pl.Series) -> bool:
+    """False if a sample shows that far fewer than half of the cells are numbers."""
+    few = sample(text)
+    return 4 * int(are_numbers(few).sum()) >= len(few) > 0
+
+
+def proven_marks(columns: Iterable[pl.Series]) -> set[Mark]:
+    """The decimal marks without which some column of numbers could not be read. The columns are equally long."""
+    stacked = [column.rename("cell") for column in columns]
+    if not stacked or not len(stacked[0]):
+        return set()
+    text = without_markers(pl.concat(stacked, rechunk=True).str.strip_chars())
+    text = text.set(text.str.contains(_IP_ADDRESS), None)
+    marks: tuple[Mark, ...] = (".", ",")
+    dot, comma = (written_numbers(text, mark).is_not_null().to_numpy().reshape(len(stacked), -1) for mark in marks)
+    present = text.is_not_null().to_numpy().reshape(len(stacked), -1).sum(axis=1)
+    proofs = [
+        (own.sum(axis=1) >= 0.9 * present) & (own & ~other).any(axis=1) for own, other in [(dot, comma), (comma, dot)]
+    ]
+    return {mark for mark, proof in zip(marks, proofs, strict=True) if proof.any()}

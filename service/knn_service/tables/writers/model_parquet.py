@@ -1,0 +1,152 @@
+"""A model's rows as Parquet: compact chunks for storage, and exports that open as an ordinary table."""
+
+import io
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+import polars as pl
+
+from knn_service.errors import Invalid, shorten
+from knn_service.matrices import holds
+from knn_service.tables.inference import matrix
+from knn_service.tables.readers import reader_for, sizes, unpacked
+from knn_service.tables.readers.parquet_arrow import matrix_of, parquet_frame, read_parquet, reading
+from knn_service.tables.source import File
+from knn_service.tables.table import DTYPES, MAX_MAGNITUDE, Schema, Table
+from knn_service.tables.values.dates import moment_seconds
+
+NOTE_KEY = "knn-service"
+_DTYPE_KEY = "knn-service.dtype"
+_DTYPES: dict[str, type[np.generic]] = {"uint8": np.uint8, "float32": np.float32, "float64": np.float64}
+_NO_LIMIT = 2**62
+
+
+def to_parquet(table: Table, note: str | None = None) -> bytes:
+    """With a note, an export with a column per feature. Without, a chunk whose numbers are one column."""
+    schema, names = table.schema, _own_names(table.schema)
+    columns = dict(zip((feature.name for feature in schema.categorical), table.categories, strict=True))
+    if note is not None:
+        columns |= _number_columns(table)
+        columns = {feature.name: columns[feature.name] for feature in schema.features}
+    elif schema.numeric:
+        columns[names["numbers"]] = pl.Series(table.numbers)
+    columns |= zip(schema.metadata, table.metadata, strict=True)
+    described = {"id": table.ids, "label": table.labels, "weight": table.weights}
+    frame = pl.DataFrame({names[part]: values for part, values in described.items() if values is not None} | columns)
+    written = io.BytesIO()
+    if note is None:
+        frame.write_parquet(written, compression="uncompressed", statistics=False)
+    else:
+        frame.write_parquet(written, metadata={NOTE_KEY: note, _DTYPE_KEY: table.numbers.dtype.name})
+    return written.getvalue()
+
+
+def parquet_note(file: File) -> str | None:
+    """The note, if the file is an export."""
+    if reader_for(file) is not read_parquet:
+        return None
+    file = unpacked(file)
+    with reading("Parquet"):
+        size = sizes.of_parquet(file.data)
+        note = pl.read_parquet_metadata(io.BytesIO(file.data)).get(NOTE_KEY)
+    if note is not None and size > file.max_bytes:
+        raise sizes.too_large(file.max_bytes)
+    return note
+
+
+def from_parquet(data: bytes, schema: Schema) -> Table:
+    """The rows that `to_parquet` wrote. An export may have been changed since, so nothing is taken on trust."""
+    names, data = _own_names(schema), unpacked(File(data, max_bytes=_NO_LIMIT)).data
+    with reading("Parquet"):
+        frame = parquet_frame(data, _NO_LIMIT)
+        columns = frame.to_dict()
+        is_chunk = names["numbers"] in columns
+        numbers = _chunk_numbers(columns[names["numbers"]]) if is_chunk else _exported_numbers(data, frame, schema)
+    table = Table(
+        schema,
+        numbers,
+        tuple(_column(columns, feature.name, pl.String()) for feature in schema.categorical),
+        tuple(_column(columns, name, DTYPES[kind]) for name, kind in schema.metadata.items()),
+        _labels(columns, names["label"], schema),
+        _column(columns, names["id"], DTYPES[schema.id_kind or "integer"]),
+        _column(columns, names["weight"], pl.Float64()).to_numpy(writable=True) if schema.weight_column else None,
+    )
+    if problem := next(_problems(table), None):
+        raise _altered(problem)
+    return table
+
+
+def _own_names(schema: Schema) -> dict[str, str]:
+    """Names for the columns that are neither features nor metadata, and that differ from all of those."""
+    taken = {feature.name for feature in schema.features} | schema.metadata.keys()
+    wishes = {"label": schema.label_column, "id": schema.id_column, "weight": schema.weight_column, "numbers": None}
+    names = {}
+    for part, wish in wishes.items():
+        names[part] = next(name for marks in count() if (name := "_" * marks + (wish or part)) not in taken)
+        taken.add(names[part])
+    return names
+
+
+def _number_columns(table: Table) -> dict[str, pl.Series]:
+    columns = {}
+    for feature, values in zip(table.schema.numeric, table.numbers.T, strict=True):
+        column = pl.Series(np.ascontiguousarray(values), nan_to_null=True)
+        columns[feature.name] = _as_moments(column) if feature.type == "datetime" else column
+    return columns
+
+
+def _as_moments(seconds: pl.Series) -> pl.Series:
+    """Timestamps, unless they would not give exactly these seconds back."""
+    moments = (seconds.cast(pl.Float64) * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
+    return moments if moment_seconds(moments).equals(seconds.cast(pl.Float64)) else seconds
+
+
+def _chunk_numbers(column: pl.Series) -> np.ndarray:
+    return np.require(column.to_numpy(), requirements=["C", "A", "W"])
+
+
+def _exported_numbers(data: bytes, frame: pl.DataFrame, schema: Schema) -> np.ndarray:
+    sent, columns = frame.to_dict(), []
+    for feature in schema.numeric:
+        column = sent.get(feature.name)
+        if column is None or not (column.dtype.is_numeric() or column.dtype == pl.Datetime):
+            raise _altered(f"column '{shorten(feature.name)}' is absent or holds no numbers")
+        columns.append(moment_seconds(column.rename("")) if column.dtype == pl.Datetime else column)
+    numbers = matrix_of(columns, len(frame))
+    dtype = _DTYPES.get(pl.read_parquet_metadata(io.BytesIO(data)).get(_DTYPE_KEY, ""), np.uint8)
+    return numbers.astype(dtype, copy=False) if holds(dtype, numbers) else numbers
+
+
+def _labels(columns: dict[str, pl.Series], name: str, schema: Schema) -> pl.Series:
+    """Integers that were stored before the first fraction arrived are numbers now."""
+    if schema.label_kind == "number" and name in columns and columns[name].dtype == pl.Int64:
+        return _column(columns, name, pl.Int64()).cast(pl.Float64)
+    return _column(columns, name, DTYPES[schema.label_kind])
+
+
+def _column(columns: dict[str, pl.Series], name: str, dtype: pl.DataType) -> pl.Series:
+    if name not in columns or columns[name].dtype != dtype:
+        raise _altered(f"column '{shorten(name)}' is absent or not of type {dtype}")
+    return columns[name].rename("")
+
+
+def _problems(table: Table) -> Iterator[str]:
+    labels, ids, numbers = table.labels, table.ids, table.numbers
+    if numbers.shape[1:] != (len(table.schema.numeric),) or numbers.dtype.name not in _DTYPES:
+        yield "its numbers do not fit its features"
+    if matrix.first_too_large(numbers):
+        yield "a value is infinite or past 1e100 in magnitude"
+    if labels is None or labels.has_nulls() or (labels.dtype.is_float() and not (labels.abs() <= MAX_MAGNITUDE).all()):
+        yield "a label is missing or not finite"
+    if ids is None or ids.has_nulls() or ids.n_unique() < len(ids):
+        yield "a row id is missing or repeated"
+    if (
+        table.weights is not None
+        and not ((table.weights >= 1 / MAX_MAGNITUDE) & (table.weights <= MAX_MAGNITUDE)).all()
+    ):
+        yield "a weight is not a positive number"
+
+
+def _altered(problem: str) -> Invalid:
+    return Invalid(f"The file is not as it was exported: {problem}. Export the model again.")
