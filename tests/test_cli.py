@@ -39,7 +39,7 @@ def test_a_database_that_cannot_be_used_stops_the_start_without_a_traceback(tmp_
 
 def test_a_key_or_no_auth_allows_listening_beyond_loopback():
     assert ServerSettings(host="0.0.0.0", api_key="key\n").api_key.get_secret_value() == "key"
-    assert not ServerSettings(host="0.0.0.0", no_auth=True).has_key
+    assert not ServerSettings(host="0.0.0.0", no_auth=True).accepted_keys
 
 
 def test_a_flag_wins_over_its_variable(start_server):

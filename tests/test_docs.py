@@ -15,6 +15,7 @@ from tests.servers import Server, environment, require
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```sh\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [page for page in (*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text())]
 # curl exits with 0 on an error status, and a pipe would hide it if it did not, so the server's log is read instead.
 PREAMBLE = "set -eu\nexport PATH={python}:$PATH NO_PROXY=127.0.0.1\n"
@@ -38,6 +39,14 @@ def failures(script, folder):
 def test_a_pages_commands_run_without_an_error(page, tmp_path):
     require("curl")
     assert failures("\n".join(BLOCK.findall(page.read_text())), tmp_path) == []
+
+
+def test_the_python_page_runs(tmp_path, monkeypatch):
+    shutil.copy(STATIC / "penguins.csv", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(PYTHON_BLOCK.findall((ROOT / "docs/python.md").read_text())), names)
+    assert names["search"].best_score_ > 0.95
 
 
 def test_a_command_that_the_server_refuses_is_noticed(tmp_path):

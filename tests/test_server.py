@@ -85,10 +85,13 @@ def test_long_jobs_fill_only_their_own_lane_and_stop_when_their_callers_leave(se
 
 
 def test_a_stream_of_progress_stops_when_its_caller_leaves(server):
-    body, headers = {"time_budget_s": 3600}, {"Accept": "text/event-stream"}
-    with server.client.stream("POST", "/models/noise/tune", json=body, headers=headers):
-        wait_until(lambda: long_jobs(server) == 1)
-    wait_until(lambda: long_jobs(server) == 0, 20)
+    """Tuning that ran on to its end would be applied, and raise the version."""
+    version = ok(server.client.get("/models/noise"))["version"]
+    body, headers = {"time_budget_s": 3600, "apply": True}, {"Accept": "text/event-stream"}
+    with server.client.stream("POST", "/models/noise/tune", json=body, headers=headers) as response:
+        assert next(response.iter_lines()) == "event: progress"
+    wait_until(lambda: long_jobs(server) == 0, 600)
+    assert ok(server.client.get("/models/noise"))["version"] == version
 
 
 def test_tuned_settings_are_not_applied_to_a_model_that_changed_meanwhile(server):

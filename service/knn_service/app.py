@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from fastapi import FastAPI
 
 from knn_service import jit
-from knn_service.api.application import create_router
+from knn_service.api.application import ROUTES, create_router
 from knn_service.api.context.metrics import Metrics
 from knn_service.api.context.pools import Lanes
 from knn_service.api.context.request import Context
@@ -22,7 +22,8 @@ log = logging.getLogger("knn_service")
 
 def create_app(settings: ServerSettings, *, on_ready: Callable[[], None] = lambda: None) -> Middleware:
     """Opens the database at once, and closes it when the application shuts down."""
-    registry, lanes = Registry.open(settings), Lanes.sized(settings.max_queue)
+    registry = Registry.open(settings)
+    lanes = Lanes.sized(settings.max_queue)
     context = Context(settings, registry, lanes, Metrics(registry, lanes))
 
     @asynccontextmanager
@@ -36,7 +37,7 @@ def create_app(settings: ServerSettings, *, on_ready: Callable[[], None] = lambd
             lanes.close()
             registry.close()
 
-    return Middleware(context, create_router(settings, lifespan))
+    return Middleware(context, ROUTES, create_router(settings, lifespan))
 
 
 def _load_kernels(context: Context, on_ready: Callable[[], None]) -> None:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from functools import cached_property
 from typing import Self
 
 from pydantic import ByteSize, Field, SecretStr, field_validator, model_validator
@@ -34,9 +35,11 @@ class ServerSettings(BaseSettings):
     drain_seconds: int = Field(0, ge=0, le=3600, description="how long to keep taking requests after SIGTERM")
     log_predictions: bool = Field(False, description="log quick successful predictions and probes too")
 
-    @property
-    def has_key(self) -> bool:
-        return bool(self.api_key or self.read_key)
+    @cached_property
+    def accepted_keys(self) -> list[tuple[bytes, bool]]:
+        """Each key that is set, and whether it may write."""
+        given = ((self.api_key, True), (self.read_key, False))
+        return [(key.get_secret_value().encode(), may_write) for key, may_write in given if key]
 
     @field_validator("api_key", "read_key")
     @classmethod
@@ -56,7 +59,7 @@ class ServerSettings(BaseSettings):
 
     @model_validator(mode="after")
     def _safe_together(self) -> Self:
-        if not (self.has_key or self.no_auth or is_loopback(self.host)):
+        if not (self.accepted_keys or self.no_auth or is_loopback(self.host)):
             raise ValueError(f"listening on {self.host} would let anyone in; set --api-key, or pass --no-auth")
         if self.workers > 1 and self.database == "none":
             raise ValueError("workers share models through the database; set --database, or use --workers 1")

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, Strict, ValidationError
 
 from knn_service.errors import MAX_FAULTS, Fault, Invalid, listing, shorten
 
 Checked = TypeVar("Checked", bound=BaseModel)
 Place = tuple[Any, ...]
+Number = Annotated[float, Strict()]
+Names = Annotated[list[str], Field(fail_fast=True)]
 
 MAX_LISTED_ERRORS = 1000
 _PLAINER = {

@@ -1,4 +1,4 @@
-"""The FastAPI application behind the gate: every route, and their errors in our own form."""
+"""The FastAPI application behind the middleware: every route, and their errors in our own form."""
 
 from functools import partial
 from importlib.metadata import version
@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from knn_service import web
-from knn_service.api.context.access import Guard
+from knn_service.api.facts import RouteTable
 from knn_service.api.openapi import openapi_schema
 from knn_service.api.output.encoding import Reply
 from knn_service.api.output.problems import InvalidPath, problem_reply
@@ -23,6 +23,7 @@ from knn_service.settings import ServerSettings
 from knn_service.validation import invalid
 
 ROUTERS = [module.router for module in (models, predictions, rows, quality, server, v2)]
+ROUTES = RouteTable(ROUTERS)
 
 
 def create_router(settings: ServerSettings, lifespan: Any) -> FastAPI:
@@ -38,12 +39,11 @@ def create_router(settings: ServerSettings, lifespan: Any) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         exception_handlers=dict.fromkeys((ServiceError, HTTPException, RequestValidationError, Exception), _refuse),
     )
-    app.state.guard = Guard(settings)
     for router in ROUTERS:
         app.include_router(router)
     app.add_route("/static/index.html", server.redirect_to_page)
     app.mount("/static", StaticFiles(directory=web.STATIC))
-    app.openapi = partial(openapi_schema, app)  # type: ignore[method-assign]
+    app.openapi = partial(openapi_schema, app, ROUTES)  # type: ignore[method-assign]
     StandaloneDocs(app)
     return app
 

@@ -1,55 +1,33 @@
 """The OpenAPI schema. Routes read their own bodies, so the schemas that they validate with are added here."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
-from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from knn_service.api.context.access import is_public
-from knn_service.api.input.bodies import ROW_FIELDS
-from knn_service.api.output.problems import PROBLEM, title_of
+from knn_service.api.facts import Facts, RouteTable
+from knn_service.api.input.json_body import ROW_FIELDS
+from knn_service.api.output.problems import title_of
 from knn_service.api.schemas.responses import Problem
+from knn_service.media_types import CSV, FORM, JSON, PROBLEM, TEXT
+from knn_service.tables import FORMATS
 
 # A wheel carries the examples inside the package.
 _FOLDERS = (Path(__file__).parent / "examples", Path(__file__).parents[3] / "openapi_examples")
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
-_FILE_TYPES = (
-    "text/csv",
-    "text/tab-separated-values",
-    "application/vnd.apache.parquet",
-    "application/vnd.apache.arrow.file",
-    "application/jsonl",
-    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-    "application/x-npy",
-    "application/x-npz",
-)
 _IF_MATCH = {
     "name": "If-Match",
     "in": "header",
     "description": "Go ahead only if the model is at this version, which is its ETag.",
     "schema": {"type": "string"},
 }
-_BODIES: dict[str, type[BaseModel]] = {}
+_BODY_ERRORS = (408, 413, 415, 422, 507)
 
 
-def documented(
-    takes: type[BaseModel] | None = None, gives: Any = None, *, also: Sequence[bytes] = (), errors: Sequence[int] = ()
-) -> dict[str, Any]:
-    """A route's arguments: its body's schema, its answer's schema and other media types, and its own errors."""
-    extra: dict[str, Any] = {"x-errors": [*errors, *((408, 413, 415, 422, 507) if takes else ())]}
-    if takes:
-        _BODIES[takes.__name__], extra["x-body"] = takes, takes.__name__
-    if also:
-        extra["responses"] = {"200": {"content": {media.decode(): dict(_BINARY) for media in also}}}
-    return {"response_model": gives, "openapi_extra": extra}
-
-
-def openapi_schema(app: FastAPI) -> dict[str, Any]:
+def openapi_schema(app: FastAPI, routes: RouteTable) -> dict[str, Any]:
     if app.openapi_schema:
         return app.openapi_schema
     schema = get_openapi(
@@ -61,19 +39,21 @@ def openapi_schema(app: FastAPI) -> dict[str, Any]:
         separate_input_output_schemas=False,
     )
     components = schema["components"]
-    components["schemas"] = _body_schemas() | components["schemas"]
+    components["schemas"] = _body_schemas(routes) | components["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    facts = {route.endpoint.__name__: route.facts for route in routes.declared}
     for path, operations in schema["paths"].items():
-        for method, operation in operations.items():
-            _complete(path, method, operation, components["schemas"])
+        for operation in operations.values():
+            _complete(path, operation, facts[operation["operationId"]], components["schemas"])
     app.openapi_schema = schema
     return schema
 
 
-def _body_schemas() -> dict[str, Any]:
-    models: Any = [(model, "validation") for model in (*_BODIES.values(), Problem)]
+def _body_schemas(routes: RouteTable) -> dict[str, Any]:
+    bodies = dict.fromkeys(route.facts.takes for route in routes.declared if route.facts.takes)
+    models: Any = [(model, "validation") for model in (*bodies, Problem)]
     return models_json_schema(models, ref_template="#/components/schemas/{model}")[1]["$defs"]
 
 
@@ -81,40 +61,51 @@ def _reference(name: str) -> dict[str, Any]:
     return {"schema": {"$ref": f"#/components/schemas/{name}"}}
 
 
-def _complete(path: str, method: str, operation: dict[str, Any], schemas: dict[str, Any]) -> None:
-    statuses = {403, *operation.pop("x-errors", ())}
-    if name := operation.pop("x-body", None):
-        _add_body(operation, name, schemas[name])
-    if operation["responses"].pop("422", None):
+def _complete(path: str, operation: dict[str, Any], facts: Facts, schemas: dict[str, Any]) -> None:
+    responses = operation["responses"]
+    if facts.takes:
+        _add_body(operation, facts.takes.__name__, schemas[facts.takes.__name__])
+    for media_type in facts.also_gives:
+        responses["200"].setdefault("content", {})[media_type] = dict(_BINARY)
+    if facts.conditional:
+        operation["parameters"].append(_IF_MATCH)
+    if facts.permission != "none":
+        operation["security"] = [{"key": []}, {}]
+    has_parameters = responses.pop("422", None) is not None
+    for status in sorted(_error_statuses(path, facts, has_parameters=has_parameters)):
+        responses[str(status)] = {"description": title_of(status), "content": _error_content(path)}
+    _add_examples(operation)
+
+
+def _error_statuses(path: str, facts: Facts, *, has_parameters: bool) -> set[int]:
+    statuses = {403, *facts.errors}
+    if facts.takes:
+        statuses.update(_BODY_ERRORS)
+    if has_parameters:
         statuses.add(422)
     if "{model_id}" in path:
         statuses |= {404, 412, 507}
-    if path.startswith("/models/") and (method in ("put", "patch", "delete") or operation["operationId"] == "add_rows"):
-        operation["parameters"].append(_IF_MATCH)
-    if not is_public(path):
+    if facts.permission != "none":
         statuses |= {401, 503}
-        operation["security"] = [{"key": []}, {}]
-    for status in sorted(statuses):
-        operation["responses"][str(status)] = {"description": title_of(status), "content": _error_content(path)}
-    _add_examples(operation)
+    return statuses
 
 
 def _error_content(path: str) -> dict[str, Any]:
     if not path.startswith("/v2"):
         return {PROBLEM: _reference("Problem")}
     error = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
-    return {"application/json": {"schema": error}}
+    return {JSON: {"schema": error}}
 
 
 def _add_body(operation: dict[str, Any], name: str, schema: dict[str, Any]) -> None:
-    content = {"application/json": _reference(name)}
+    content = {JSON: _reference(name)}
     operation["requestBody"] = {"required": "required" in schema, "content": content}
     if "rows" not in schema["properties"]:
         return
     fields = {field: each for field, each in schema["properties"].items() if field not in ROW_FIELDS}
     form = {"type": "object", "properties": {"file": _BINARY["schema"], **fields}, "required": ["file"]}
-    content["multipart/form-data"] = {"schema": form}
-    content |= {media: dict(_BINARY) for media in _FILE_TYPES}
+    content[FORM] = {"schema": form}
+    content |= {each.media_type: dict(_BINARY) for each in FORMATS}
     operation.setdefault("parameters", []).extend(_parameter(field, each) for field, each in fields.items())
 
 
@@ -128,7 +119,7 @@ def _parameter(name: str, schema: dict[str, Any]) -> dict[str, Any]:
         "in": "query",
         "description": f"With a raw file. {schema.get('description', '')}".strip(),
     }
-    return described | ({"content": {"application/json": value}} if is_object else value)
+    return described | ({"content": {JSON: value}} if is_object else value)
 
 
 def _add_examples(operation: dict[str, Any]) -> None:
@@ -137,7 +128,7 @@ def _add_examples(operation: dict[str, Any]) -> None:
         for folder in _FOLDERS:
             for file in folder.glob(f"{operation['operationId']}.{side}.*"):
                 if file.suffix == ".json":
-                    part["content"]["application/json"]["example"] = json.loads(file.read_text("utf-8"))
+                    part["content"][JSON]["example"] = json.loads(file.read_text("utf-8"))
                 elif file.suffix in (".csv", ".txt"):
-                    media = "text/csv" if file.suffix == ".csv" else "text/plain"
+                    media = CSV if file.suffix == ".csv" else TEXT
                     part["content"][media]["example"] = file.read_text("utf-8")

@@ -1,16 +1,14 @@
-"""An immutable fitted model: features, scaler, projection, vote and explanation.
-
-A prediction is `model.vote(model.neighbors(model.encoder.of_table(table).points)).labels()`.
-"""
+"""An immutable fitted model: features, scaler, projection, vote and explanation."""
 
 from knn_service.model.description import describe, summarize
 from knn_service.model.exchange import export_model, import_model, read_state
 from knn_service.model.filters import Where
+from knn_service.model.fitting import FitOptions, LabeledRowOptions
 from knn_service.model.model import Change, Model, fit_state, with_ids
 from knn_service.model.prediction import Neighbors, Prediction
 from knn_service.model.queries import Queries
 from knn_service.model.records import page, records
-from knn_service.model.settings import MAX_K, Choices, K, ProjectionChoice, Settings, Weights
+from knn_service.model.settings import MAX_K, Choices, K, ProjectionChoice, Settings, Weights, check_k
 from knn_service.model.state import FORMAT, State
 
 __all__ = [
@@ -18,7 +16,9 @@ __all__ = [
     "MAX_K",
     "Change",
     "Choices",
+    "FitOptions",
     "K",
+    "LabeledRowOptions",
     "Model",
     "Neighbors",
     "Prediction",
@@ -28,6 +28,7 @@ __all__ = [
     "State",
     "Weights",
     "Where",
+    "check_k",
     "describe",
     "export_model",
     "fit_state",

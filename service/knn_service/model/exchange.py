@@ -5,7 +5,7 @@ from pydantic import BaseModel, ValidationError
 from knn_service.errors import Invalid
 from knn_service.model.model import Model
 from knn_service.model.state import FORMAT, State
-from knn_service.tables import File, from_parquet, parquet_note, to_parquet
+from knn_service.tables import ParquetFile, Source, export_note, from_export, opened, to_parquet
 
 
 class _Header(BaseModel):
@@ -16,12 +16,14 @@ def export_model(model: Model) -> bytes:
     return to_parquet(model.rows.table(), model.state.model_dump_json())
 
 
-def import_model(file: File) -> Model | None:
-    """The model that a file holds, or None if the file is no export."""
-    if (note := parquet_note(file)) is None:
-        return None
+def import_model(source: Source) -> Model:
+    file = opened(source)
+    note = export_note(file)
+    if note is None:
+        raise Invalid("The file is a table and no exported model; fit a model on it instead.")
+    assert isinstance(file, ParquetFile)
     state = read_state(note)
-    table = from_parquet(file.data, state.columns)
+    table = from_export(file, state.columns)
     assert table.ids is not None
     if state.columns.id_kind is None and (table.ids >= state.next_id).any():
         raise Invalid("The export's row ids were changed; export the model again, or save the rows as a plain table.")
@@ -30,7 +32,8 @@ def import_model(file: File) -> Model | None:
 
 def read_state(text: str | bytes) -> State:
     try:
-        if (found := _Header.model_validate_json(text).format) > FORMAT:
+        found = _Header.model_validate_json(text).format
+        if found > FORMAT:
             raise Invalid(f"This model has format {found} and this release reads up to {FORMAT}; upgrade knn-service.")
         return State.model_validate_json(text)
     except ValidationError:

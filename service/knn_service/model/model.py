@@ -21,7 +21,7 @@ from knn_service.search import merge
 from knn_service.tables import Notice, Table
 
 REFIT_SHARE = 0.1
-GLANCE_CELLS = 1 << 16
+FIRST_CELLS = 1 << 16
 MICROSECONDS_A_WEIGHT = 0.01
 NOT_REFITTED: Notice = {
     "msg": "The scaler and projection are those of earlier rows, as these cannot be fitted; PATCH {} says why."
@@ -38,14 +38,25 @@ class Change:
     @property
     def ids(self) -> pl.Series | None:
         """Of the earlier rows that do not outlast it."""
-        ids = [ids for ids in (self.removed, None if self.added is None else self.added.ids) if ids is not None]
-        return pl.concat(ids) if ids else None
+        if self.added is None or self.added.ids is None:
+            return self.removed
+        if self.removed is None:
+            return self.added.ids
+        return pl.concat([self.removed, self.added.ids])
 
 
 class Model:
+    """Training rows, indexed under a fitted state. The predictor asks it, and the registry stores and swaps it.
+
+    It never changes, so any number of threads may use it. `add`, `delete` and `refit` give a new model.
+    """
+
     def __init__(self, state: State, rows: Rows) -> None:
-        self.state, self.rows = state, rows
-        self.settings, self.schema, self.n_rows = state.settings, state.columns, rows.count
+        self.state = state
+        self.rows = rows
+        self.settings = state.settings
+        self.schema = state.columns
+        self.n_rows = rows.count
 
     @classmethod
     def fit(cls, table: Table, choices: Choices) -> "Model":
@@ -63,6 +74,10 @@ class Model:
     def nbytes(self) -> int:
         return self.rows.nbytes + 512 * len(self.schema.features)
 
+    @property
+    def n_classes(self) -> int:
+        return len(self.rows.classes.codes) if self.rows.classes else 0
+
     def refit(self, changes: Choices, rows: np.ndarray | None = None) -> "Model":
         """With these settings changed, on all the rows or on the given row numbers."""
         return self._refitted(self.rows.table(rows), changes.over(self.state.choices), self.state)
@@ -76,10 +91,12 @@ class Model:
         """`table` was read by this model's schema. The change's `added.ids` are the rows' ids."""
         if not len(table):
             raise refusal("rows", "There is no row with a label to add.")
-        table, next_id = self._suited(table), self.state.next_id
+        table = self._with_label_kind(table)
+        next_id = self.state.next_id
         replaced = self._rows_of(table.ids)
         if table.ids is None:
-            table, next_id = with_ids(table, next_id), next_id + len(table)
+            table = with_ids(table, next_id)
+            next_id += len(table)
         elif self.schema.id_kind is None and len(replaced) < len(table):
             raise refusal("row_ids", "This model generates its ids: leave row_ids out, or give ids of rows to replace.")
         if self.rows.space.cosine:
@@ -95,7 +112,8 @@ class Model:
         if (rows < 0).any():
             raise NotFound(f"There is no row '{shorten(ids[int(rows.argmin())])}' in this model; no row was deleted.")
         rows = np.unique(rows)
-        if (left := self.n_rows - len(rows)) < self.settings.k:
+        left = self.n_rows - len(rows)
+        if left < self.settings.k:
             detail = f"This would leave {left} rows and k is {self.settings.k}; lower k first, or delete the model."
             raise Invalid(detail, [Fault("id", "would leave fewer than k rows")])
         return self._written(self.state, rows, None), Change(removed=typed.unique(maintain_order=True))
@@ -115,16 +133,19 @@ class Model:
         rows = replace(self.rows, schema=state.columns)
         if state.fits != self.state.fits:
             return Model.restore(state, rows.table_after(removed, added))
-        return Model(state, rows.removing(removed) if added is None else rows.removing(removed).adding(added))
+        rows = rows.removing(removed)
+        return Model(state, rows if added is None else rows.adding(added))
 
-    def _suited(self, table: Table) -> Table:
+    def _with_label_kind(self, table: Table) -> Table:
         """Whole and fractional labels mix, except that a fraction is no class among whole numbers."""
         assert table.labels is not None
-        schema, labels = self.schema, table.labels
+        schema = self.schema
+        labels = table.labels
         if schema.label_kind == "number":
             labels = labels.cast(pl.Float64)
         elif schema.label_kind == "integer" and labels.dtype == pl.Float64:
-            if ((whole := labels.cast(pl.Int64, strict=False)).eq_missing(labels)).all():
+            whole = labels.cast(pl.Int64, strict=False)
+            if whole.eq_missing(labels).all():
                 labels = whole
             elif self.rows.classes:
                 raise refusal("labels", "This model's classes are whole numbers, and a label is not; correct it.")
@@ -137,26 +158,33 @@ class Model:
         return found[found >= 0]
 
     def _written(self, state: State, removed: np.ndarray, added: Table | None) -> "Model":
-        scaling, changed = state.scaling, len(removed)
+        scaling = state.scaling
+        changed = len(removed)
         if added is not None:
-            scaling, changed = scaling.covering(added.numbers), max(changed, len(added))
+            scaling = scaling.covering(added.numbers)
+            changed = max(changed, len(added))
             self.rows.space.check_extent(scaling)
         state = state.model_copy(update={"scaling": scaling, "changed_rows": state.changed_rows + changed})
         if state.changed_rows <= REFIT_SHARE * state.fitted_rows:
-            return self._with(state, removed, added)._forgetting(self.rows, removed)
+            return self._with(state, removed, added)._with_range_narrowed(self.rows, removed)
         table = self.rows.table_after(removed, added)
         try:
             return self._refitted(table, state.choices, state)
         except Invalid:  # no fault of this write, as when another row lands on the new center under cosine
-            return Model.restore(_not_refitted(state, len(table)), table)._forgetting(self.rows, removed)
+            return Model.restore(_not_refitted(state, len(table)), table)._with_range_narrowed(self.rows, removed)
 
-    def _forgetting(self, before: Rows, removed: np.ndarray) -> "Model":
-        """Without the ends of the usual range that only removed rows held. A glance finds most that others hold."""
-        scaling, rows = self.state.scaling, self.rows
-        if not len(removed) or not (lost := scaling.ends_among(before.values(removed))).any():
+    def _with_range_narrowed(self, before: Rows, removed: np.ndarray) -> "Model":
+        """Without the ends of the usual range that only removed rows held. The first rows hold most others."""
+        if not len(removed):
             return self
-        glance = rows.at(np.arange(min(rows.count, GLANCE_CELLS // len(self.schema.features))))
-        for place in np.flatnonzero((lost & ~scaling.ends_among(rows.values(glance))).any(axis=0)).tolist():
+        scaling = self.state.scaling
+        lost = scaling.ends_among(before.values(removed))
+        if not lost.any():
+            return self
+        rows = self.rows
+        first_rows = rows.at(np.arange(min(rows.count, FIRST_CELLS // len(self.schema.features))))
+        lost &= ~scaling.ends_among(rows.values(first_rows))
+        for place in np.flatnonzero(lost.any(axis=0)).tolist():
             scaling = scaling.narrowed(place, rows.feature(place))
         return Model(self.state.model_copy(update={"scaling": scaling}), rows)
 
@@ -167,7 +195,8 @@ class Model:
     def neighbors(
         self, points: np.ndarray, k: int | None = None, *, where: Where | None = None, max_distance: float | None = None
     ) -> Neighbors:
-        k, parts = k or self.settings.k, self.rows.parts
+        k = k or self.settings.k
+        parts = self.rows.parts
         check_k(k, self.n_rows)
         among = selections(self.rows, where) if where else [part.selection for part in parts]
         within = None if max_distance is None else np.full(len(points), max_distance, np.float64)
@@ -178,12 +207,21 @@ class Model:
             distances, rows = merge(distances, rows, *later, parts[place].start)
         return Neighbors(distances, rows)
 
-    def cost(self, n_queries: int, k: int | None = None, where: Where | None = None) -> float:
+    def cost(self, n_queries: int, k: int, where: Where | None = None) -> float:
         """Roughly the microseconds that a search and a vote take, with what they must first prepare."""
-        cost = sum(part.block.index.cost(n_queries, k or self.settings.k) for part in self.rows.parts)
+        cost = 0.0
+        for part in self.rows.parts:
+            cost += part.block.index.cost(n_queries, k)
         if self.settings.class_weights and self.schema.weight_column and "_class_factors" not in vars(self):
             cost += MICROSECONDS_A_WEIGHT * self.n_rows
-        return cost + selection_cost(self.rows, where) if where else cost
+        if where:
+            cost += selection_cost(self.rows, where)
+        return cost
+
+    @cached_property
+    def worst_microseconds(self) -> float:
+        """Of one query for which no row is ruled out, as when it is about equally far from all of them."""
+        return sum(part.block.index.worst_microseconds for part in self.rows.parts)
 
     def leave_one_out(self, rows: np.ndarray, k: int) -> Neighbors:
         """The neighbors of training rows. Each is left out by identity, so its duplicates still count."""
@@ -221,7 +259,8 @@ def with_ids(table: Table, first: int = 0) -> Table:
 def fit_state(table: Table, choices: Choices) -> State:
     """Learn the scaling and the projection from a table that has its ids."""
     settings = resolve(choices, table)
-    scaling, projection = fit_scaling(table.numbers, settings.scaler), None
+    scaling = fit_scaling(table.numbers, settings.scaler)
+    projection = None
     if settings.projection:
         space = Space(table.schema, settings, scaling, None)
         projection = fit_projection(lambda rows: space.scaled(space.filled(table.numbers[rows])), table, settings)

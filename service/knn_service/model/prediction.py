@@ -16,18 +16,31 @@ class Neighbors(NamedTuple):
     distances: np.ndarray
     rows: np.ndarray
 
-    def nearest(self, k: int) -> "Neighbors":
-        return Neighbors(np.ascontiguousarray(self.distances[:, :k]), np.ascontiguousarray(self.rows[:, :k]))
+    @property
+    def farthest(self) -> float:
+        if len(self.distances) == 1:  # a reduction costs as much as a small search
+            return self.distances.item(-1)
+        return self.distances[:, -1].max()
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether any query has fewer than k neighbors."""
+        return self.farthest == np.inf
 
 
 class Prediction:
-    """`by_k[:, j]` is the class code, or the mean, that the nearest j + 1 neighbors give."""
+    """The vote of some queries' neighbors, which the predictor's columns and the scores are read from.
+
+    `by_k[:, j]` is the class code, or the mean, that the nearest j + 1 neighbors give.
+    """
 
     def __init__(self, rows: Rows, neighbors: Neighbors, by_distance: bool, class_factors: np.ndarray | None) -> None:
-        self._rows, self.neighbors = rows, neighbors
+        self._rows = rows
+        self.neighbors = neighbors
         self.targets = rows.targets(neighbors.rows)
         self.votes = vote.weigh.unchecked(neighbors.distances, by_distance)
-        if (weights := rows.weights(neighbors.rows)) is not None:
+        weights = rows.weights(neighbors.rows)
+        if weights is not None:
             self.votes *= weights
         if class_factors is not None:
             self.votes *= class_factors[self.targets]
@@ -42,8 +55,8 @@ class Prediction:
         return self.by_k[:, -1]
 
     def labels(self) -> list[Any]:
-        if classes := self._rows.classes:
-            values = classes.values
+        if self._rows.classes:
+            values = self._rows.classes.values
             return [None if code < 0 else values[code] for code in self.outcomes.tolist()]
         return _with_nulls(self.outcomes)
 
@@ -55,7 +68,8 @@ class Prediction:
     def probabilities(self) -> list[list[dict[str, Any]]]:
         """The labels that got votes: the predicted one, then the rest by falling probability."""
         assert self._rows.classes
-        values, (codes, shares) = self._rows.classes.values, self.tally()
+        values = self._rows.classes.values
+        codes, shares = self.tally()
         order = np.argsort(np.where(codes == self.outcomes[:, None], -2, -shares), axis=1, kind="stable")
         order += np.arange(len(order))[:, None] * order.shape[1]
         return [
@@ -86,7 +100,8 @@ class Prediction:
 
     def explanations(self, points: np.ndarray) -> list[dict[str, Any]]:
         """The neighbors of the queries at these points, each with what made it near."""
-        (distances, numbers), space = self.neighbors, self._rows.space
+        distances, numbers = self.neighbors
+        space = self._rows.space
         shares = space.shares(np.ascontiguousarray(points), self._rows.points(numbers))
         if space.cosine:
             shares[distances == 0] = 0

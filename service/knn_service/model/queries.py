@@ -22,21 +22,30 @@ _SCALARS = {int, float, bool}
 
 
 class Queries(NamedTuple):
+    """Rows that are ready to be searched for."""
+
     points: np.ndarray  # (rows, axes) float64
     warnings: list[Notice]
 
 
 class Encoder:
+    """Turns rows into one model's points: categories become codes, gaps are filled, and odd values get a warning.
+
+    The predictor and evaluation use it. A row's cells are taken numbers first, and then categories.
+    """
+
     def __init__(self, rows: Rows, scaling: Scaling) -> None:
         schema = rows.schema
-        self._space, self._vocabularies = rows.space, rows.categories
+        self._space = rows.space
+        self._vocabularies = rows.categories
         self._features = (*schema.numeric, *schema.categorical)
-        self._n_numeric, self._width = len(schema.numeric), len(schema.features)
-        places = {feature.name: place for place, feature in enumerate(schema.features)}
+        self._n_numeric = len(schema.numeric)
+        self._width = len(schema.features)
+        self._dates = schema.dates
+        self._vector = _vector_name(schema.names)
+        places = {name: place for place, name in enumerate(schema.names)}
         self._by_name = _getter([feature.name for feature in self._features])
         self._by_place = _getter([places[feature.name] for feature in self._features]) if schema.categorical else None
-        self._dates, column = schema.dates, list_name(schema.names[0])
-        self._vector = column if column != schema.names[0] and schema.names == item_names(column, self._width) else None
         self._low = np.maximum([*scaling.low, *[0] * len(schema.categorical)], -MAX_MAGNITUDE)
         self._high = np.minimum([*scaling.high, *[np.inf] * len(schema.categorical)], MAX_MAGNITUDE)
 
@@ -57,7 +66,8 @@ class Encoder:
             values = np.array(cells, np.float64)
         except (KeyError, TypeError, OverflowError):
             return None
-        if not len(unusual := _unusual.unchecked(values, self._low, self._high, MAX_WARNINGS)):
+        unusual = _unusual.unchecked(values, self._low, self._high, MAX_WARNINGS)
+        if not len(unusual):
             return self._finish(values, [])
         gaps = [row.count(None) for row in cells]
         if np.count_nonzero(abs(values) <= MAX_MAGNITUDE) + sum(gaps) < values.size or self._n_numeric in gaps:
@@ -77,13 +87,15 @@ class Encoder:
             return row
         cells = list(row)
         for place, vocabulary in enumerate(self._vocabularies, self._n_numeric):
-            if type(cell := cells[place]) is not str and (cell is not None or not self._n_numeric):
+            cell = cells[place]
+            if type(cell) is not str and (cell is not None or not self._n_numeric):
                 if type(cell) not in _SCALARS:
                     raise TypeError
                 cell = category_text(cell)
             cells[place] = vocabulary.codes[cell]
         for place in self._dates:
-            if (seconds := datetime_seconds(cells[place])) is None:
+            seconds = datetime_seconds(cells[place])
+            if seconds is None:
                 raise TypeError
             cells[place] = seconds
         return cells
@@ -111,6 +123,12 @@ class Encoder:
         return {"row": row, "feature": self._features[place].name, "msg": message}
 
 
+def _vector_name(names: list[str]) -> str | None:
+    """The name of the list-valued column, if the features are its items and nothing else."""
+    column = list_name(names[0])
+    return column if column != names[0] and names == item_names(column, len(names)) else None
+
+
 def _getter(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
     return itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)
 
@@ -118,10 +136,12 @@ def _getter(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
 @kernel(given(float64, 2), given(float64), given(float64), int64)
 def _unusual(values: np.ndarray, low: np.ndarray, high: np.ndarray, limit: int) -> np.ndarray:
     """(row, place) of the first cells that are NaN or out of range. An unseen category's code is below 0."""
-    found, count = np.empty((limit, 2), np.int64), 0
+    found = np.empty((limit, 2), np.int64)
+    count = 0
     for row in range(len(values)):
         for place in range(len(low)):
             if count < limit and not low[place] <= values[row, place] <= high[place]:
-                found[count, 0], found[count, 1] = row, place
+                found[count, 0] = row
+                found[count, 1] = place
                 count += 1
     return found[:count]

@@ -1,6 +1,5 @@
 """A model's settings: what a caller may choose, and what holds once the defaults are filled in."""
 
-import math
 from typing import Annotated, Any, Literal
 
 import polars as pl
@@ -51,6 +50,8 @@ class Choices(Frozen):
 
 
 class Settings(Frozen):
+    """A fitted model's settings, with every default filled in."""
+
     k: K
     p: P = 2.0
     metric: Metric = "minkowski"
@@ -64,7 +65,7 @@ class Settings(Frozen):
     @property
     def order(self) -> float:
         """The power to which gaps are raised."""
-        return 2.0 if self.metric == "cosine" else math.inf if self.p == "inf" else float(self.p)
+        return 2.0 if self.metric == "cosine" else float(self.p)
 
     def weight_of(self, feature: str) -> float:
         """A weight for the list-valued column `v` holds for each of `v[0]`, `v[1]`, ..."""
@@ -74,9 +75,7 @@ class Settings(Frozen):
 
 def resolve(choices: Choices, table: Table) -> Settings:
     assert table.labels is not None
-    chosen: dict[str, Any] = {
-        name: value for name in Choices.model_fields if (value := getattr(choices, name)) is not None
-    }
+    chosen: dict[str, Any] = {name: value for name, value in choices if value is not None}
     chosen.setdefault("k", max(1, min(DEFAULT_K, len(table))))
     chosen.setdefault("scaler", "none" if choices.metric == "cosine" else "standard")
     chosen["task"] = choices.task or _task_of(table.labels)
@@ -100,7 +99,8 @@ def check(settings: Settings, schema: Schema, n_rows: int) -> None:
             "metric", f"Cosine cannot measure categories ({names}); use minkowski, or list them under metadata."
         )
     if settings.projection and settings.projection.dimensions > len(schema.numeric):
-        asked, most = settings.projection.dimensions, len(schema.numeric)
+        asked = settings.projection.dimensions
+        most = len(schema.numeric)
         raise refusal(
             "projection",
             f"A projection to {shorten(asked)} dimensions needs as many numeric features, and there are {most}.",
@@ -116,7 +116,8 @@ def check_k(k: int, n_rows: int) -> None:
 def _check_feature_weights(settings: Settings, names: list[str]) -> None:
     if not settings.feature_weights:
         return
-    if unknown := sorted(set(settings.feature_weights) - set(names) - set(map(list_name, names))):
+    unknown = sorted(set(settings.feature_weights) - set(names) - set(map(list_name, names)))
+    if unknown:
         raise refusal(
             "feature_weights",
             f"There is no feature '{shorten(unknown[0])}' to weigh; the features are {listing(names)}.",

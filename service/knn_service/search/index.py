@@ -50,6 +50,9 @@ class Index:
         self._dimensions, self._widest = points.shape[1], max(points.shape[1], self._tree.sketcher.plain_width) + 32
         self._search = search.unchecked
         self.nbytes = self._tree.nbytes + self._positions.nbytes + self._everything.nbytes
+        self.worst_microseconds = (
+            len(self._points) * (self._dimensions + 4) * (0.02 if self._tree.bound.kind == POWERS else 0.001)
+        )
         hinged = self._tree.bound.kind == POWERS
         self._scan_microseconds = self._tree.codes.nbytes / (10_000 if hinged else 40_000)
         if (width := self._tree.sketcher.width) <= 8:  # the tree leaves little to scan

@@ -6,9 +6,10 @@ after the readers, once: `infer_table` infers a schema from the cells, and `appl
 
 from knn_service.tables.inference.apply_schema import Purpose, apply_schema
 from knn_service.tables.inference.infer_table import infer_table
-from knn_service.tables.readers import gunzip, is_file_type
-from knn_service.tables.readers.json.scanner import split_body
-from knn_service.tables.source import File, JsonRows, Roles, Source
+from knn_service.tables.notices import sentence_of
+from knn_service.tables.python_objects import later_source_of, plain, source_of
+from knn_service.tables.readers import FORMATS, gunzip, is_file_type, opened
+from knn_service.tables.source import File, InMemory, JsonRows, ParquetFile, ReadOptions, Roles, Source
 from knn_service.tables.survey import ColumnSurvey, Survey, survey
 from knn_service.tables.table import (
     DTYPES,
@@ -23,20 +24,24 @@ from knn_service.tables.table import (
 )
 from knn_service.tables.untyped import item_names, list_name
 from knn_service.tables.values.scalars import category_text, datetime_seconds, shown_category, shown_datetime
-from knn_service.tables.writers.model_parquet import from_parquet, parquet_note, to_parquet
+from knn_service.tables.writers.model_parquet import export_note, from_export, from_parquet, to_parquet
 from knn_service.tables.writers.predictions import write_csv, write_parquet
 
 __all__ = [
     "DTYPES",
+    "FORMATS",
     "MAX_FEATURES",
     "MAX_MAGNITUDE",
     "ColumnSurvey",
     "Feature",
     "File",
+    "InMemory",
     "JsonRows",
     "Kind",
     "Notice",
+    "ParquetFile",
     "Purpose",
+    "ReadOptions",
     "Roles",
     "Schema",
     "Source",
@@ -46,16 +51,21 @@ __all__ = [
     "category_text",
     "concatenate",
     "datetime_seconds",
+    "export_note",
+    "from_export",
     "from_parquet",
     "gunzip",
     "infer_table",
     "is_file_type",
     "item_names",
+    "later_source_of",
     "list_name",
-    "parquet_note",
+    "opened",
+    "plain",
+    "sentence_of",
     "shown_category",
     "shown_datetime",
-    "split_body",
+    "source_of",
     "survey",
     "to_parquet",
     "write_csv",

@@ -1,13 +1,20 @@
-"""Rows as they were sent, and what the caller said about their columns."""
+"""Rows as they were sent, and what the caller said about how to read them and about their columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from knn_service.validation import Frozen, Names
+
+NO_LIMIT = 2**62
 
 
-@dataclass(frozen=True)
-class JsonRows:
-    """The arrays of a JSON body: parsed lists, or the unparsed arrays that `split_body` cuts out of a large one."""
+class JsonRows(NamedTuple):
+    """Rows as lists or dicts of plain values: parsed already, or unparsed arrays that the scanner found."""
 
     rows: Sequence[Any]
     labels: Sequence[Any] | None = None
@@ -29,7 +36,49 @@ class File:
     max_bytes: int = 2**30  # the most that a compressed file may expand to
 
 
-Source = JsonRows | File
+@dataclass(frozen=True)
+class ParquetFile:
+    """A Parquet file that has been parsed, to tell an export from a plain table without reading it twice."""
+
+    frame: pl.DataFrame
+    metadata: Mapping[str, str]
+    max_bytes: int
+
+
+class InMemory(NamedTuple):
+    """An array or a frame, from Python or from a /v2 tensor. The columns of an array go by position."""
+
+    rows: np.ndarray | pl.DataFrame
+    labels: pl.Series | None = None
+    row_ids: pl.Series | None = None
+    feature_names: Sequence[str] | None = None
+
+
+Source = JsonRows | File | ParquetFile | InMemory
+
+
+class ReadOptions(Frozen):
+    """How to read the rows."""
+
+    feature_names: Names | None = Field(None, description="Names for array rows, or for a file with no header.")
+    separator: str | None = Field(None, description="The character between the cells of a text file.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of a text file.")
+    encoding: str | None = Field(None, description="The encoding of a text file, such as windows-1252.")
+
+    def file(
+        self, data: bytes, media_type: str | None, filename: str | None, *, charset: str = "", max_bytes: int = NO_LIMIT
+    ) -> File:
+        """A file that is to be read with these options."""
+        return File(
+            data,
+            media_type,
+            filename,
+            feature_names=self.feature_names,
+            separator=self.separator,
+            decimal=self.decimal,
+            encoding=self.encoding or charset or None,
+            max_bytes=max_bytes,
+        )
 
 
 @dataclass(frozen=True)

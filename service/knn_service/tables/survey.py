@@ -1,5 +1,6 @@
 """A look at a table's columns before any of them is chosen as the label."""
 
+from collections.abc import Iterator
 from operator import not_
 from typing import Any, Literal
 
@@ -10,13 +11,13 @@ from knn_service import work
 from knn_service.errors import MAX_FAULTS, Invalid, shorten
 from knn_service.tables.inference.column_types import Typed, infer
 from knn_service.tables.inference.infer_table import find_ids, type_columns
-from knn_service.tables.readers import read_untyped
-from knn_service.tables.source import File, Roles, Source
+from knn_service.tables.readers import opened, read_untyped
+from knn_service.tables.source import Roles, Source
 from knn_service.tables.table import MAX_MAGNITUDE, Notice
 from knn_service.tables.untyped import UntypedTable, UnusableColumn, Wanted
 from knn_service.tables.values import convert
 from knn_service.tables.values.scalars import shown_category, shown_datetime
-from knn_service.tables.writers.model_parquet import parquet_note
+from knn_service.tables.writers.model_parquet import export_note
 
 EXAMPLES = 5
 
@@ -34,6 +35,8 @@ class ColumnSurvey(BaseModel):
 
 
 class Survey(BaseModel):
+    """A table's columns, before any is chosen as the label."""
+
     n_rows: int
     columns: list[ColumnSurvey]
     warnings: list[Notice]
@@ -42,30 +45,31 @@ class Survey(BaseModel):
 
 
 def survey(source: Source) -> Survey:
+    source = opened(source)
     untyped, unusable = _read(source)
+    return Survey(
+        n_rows=len(untyped),
+        columns=list(_columns(untyped, unusable)),
+        warnings=untyped.warnings,
+        has_labels=bool(untyped.labels),
+        is_export=export_note(source) is not None,
+    )
+
+
+def _columns(untyped: UntypedTable, unusable: dict[str, str]) -> Iterator[ColumnSurvey]:
     ids = find_ids(untyped, Roles())
     numbers = type_columns(untyped, Roles(), set(untyped.columns))
     places = {name: place for place, name in enumerate(untyped.in_matrix)}
-    columns = []
     for name in untyped.names:
         work.checkpoint()
         if name in places:
-            values = pl.Series(untyped.matrix[:, places[name]], nan_to_null=True)
-            columns.append(_described(name, numbers[name], values))
+            yield _described(name, numbers[name], pl.Series(untyped.matrix[:, places[name]], nan_to_null=True))
         elif name in unusable:
-            columns.append(_invalid(untyped, name, unusable[name]))
+            yield _invalid(untyped, name, unusable[name])
         elif name == ids.column and ids.values is not None:
-            columns.append(_described(name, Typed(), ids.values).model_copy(update={"role": "id"}))
+            yield _described(name, Typed(), ids.values).model_copy(update={"role": "id"})
         else:
-            columns.append(_inferred(untyped, name))
-    is_export = isinstance(source, File) and parquet_note(source) is not None
-    return Survey(
-        n_rows=len(untyped),
-        columns=columns,
-        warnings=untyped.warnings,
-        has_labels=bool(untyped.labels),
-        is_export=is_export,
-    )
+            yield _inferred(untyped, name)
 
 
 def _read(source: Source) -> tuple[UntypedTable, dict[str, str]]:
@@ -102,7 +106,7 @@ def _described(name: str, typed: Typed, values: pl.Series) -> ColumnSurvey:
     distinct = values.drop_nulls().unique(maintain_order=True)
     return ColumnSurvey(
         name=name,
-        role="feature" if typed.feature else "metadata" if len(distinct) else "empty",
+        role=_role(typed, len(distinct)),
         type=typed.feature and typed.feature.type,
         missing=values.null_count(),
         distinct=len(distinct),
@@ -111,10 +115,18 @@ def _described(name: str, typed: Typed, values: pl.Series) -> ColumnSurvey:
     )
 
 
+def _role(typed: Typed, n_distinct: int) -> Literal["feature", "metadata", "empty"]:
+    if typed.feature:
+        return "feature"
+    return "metadata" if n_distinct else "empty"
+
+
 def _shown(value: Any, typed: Typed) -> Any:
     kind = typed.feature.kind if typed.feature else "text"
     if isinstance(value, str):
         return shown_category(shorten(value), kind)
     if typed.feature and typed.feature.type == "datetime":
         return shown_datetime(value)
-    return str(value) if abs(value) > MAX_MAGNITUDE else int(value) if kind == "integer" else value
+    if abs(value) > MAX_MAGNITUDE:
+        return str(value)
+    return int(value) if kind == "integer" else value

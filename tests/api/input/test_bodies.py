@@ -181,3 +181,27 @@ def test_json_sent_as_plain_text_is_told_its_type(client):
 
 def test_a_files_name_sent_in_place_of_the_file_is_noticed(client):
     assert "file=@" in problem(client.post("/models/fruit/predict", files={"file": (None, "rows.csv")}), 422)
+
+
+def test_a_file_without_a_name_keeps_its_bytes_and_a_field_may_be_a_file(client):
+    text = ("무게,kind\n" + "1,사과\n" * 1_300_000).encode("cp949")
+    parts = {"file": (None, text), "label_column": ("name.txt", b"kind"), "encoding": (None, "cp949")}
+    assert len(text) > 2**23
+    assert ok(client.post("/models", files=parts), 201)["classes"] == [{"label": "사과", "count": 1_300_000}]
+
+
+@pytest.mark.parametrize(
+    ("values", "said"), [(["x"] * 25_001, "25,000 fields"), (["x" * 2**23 + "x"], "8 MB"), (["x" * 2**22] * 3, "8 MB")]
+)
+def test_a_form_that_is_large_beside_its_file_is_refused(client, values, said):
+    assert said in problem(client.post("/models", files={"file": ("a.csv", FRUIT_CSV)}, data={"ignore": values}), 413)
+
+
+def test_a_fault_is_placed_in_the_part_of_the_request_that_holds_it(client):
+    def place(response):
+        return ok(response, 422)["errors"][0]["loc"]
+
+    assert place(client.post("/models/fruit/predict", json={"rows": [[1, 2], [1, "x"]]})) == ["body", "rows", 1, 1]
+    assert place(client.get("/models/fruit/rows?cursor=x")) == ["query", "cursor"]
+    assert place(client.get("/models?limit=0")) == ["query", "limit"]
+    assert place(client.put("/models/-", json=FRUIT)) == ["path", "model_id"]

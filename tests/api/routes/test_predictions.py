@@ -157,3 +157,21 @@ def test_explanations_of_long_texts_leave_the_event_loop(client):
     ok(client.put("/models/m", json={"rows": rows, "labels": list("abc"), "metadata": ["text"]}), 201)
     assert is_answered_on_the_loop(client, "m", {"rows": [[1]]})
     assert not is_answered_on_the_loop(client, "m", {"rows": [[1]], "explain": True})
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ('{"rows": [[160, 7]], "rows": [[118, 6]]}', 422),
+        ('{"rows": [[160, 7]], "r\\u006fws": [[118, 6]]}', 422),
+        ('{"rows": [{"grams": 160, "width": 7, "note": NaN}]}', 422),
+        ('{"rows": [{"grams": 160, "width": 7, "note": ' + "[" * 40 + "]" * 40 + "}]}", 422),
+        ('{"rows": [{"grams": 160, "width": 7, "note": "\\"rows\\": {["}]}', 200),
+        ('{"rows": [[18446744073709551617, 0.12345678901234567890123]]}', 200),
+    ],
+)
+def test_a_request_means_the_same_on_the_loop_with_a_query_string_and_when_it_is_large(client, body, status):
+    path = "/models/fruit/predict"
+    ways = ((path, body), (f"{path}?k=3", body), (path, body.ljust(100_000)))
+    first, *others = (ok(client.post(url, content=sent), status) for url, sent in ways)
+    assert others == [first, first]

@@ -4,7 +4,16 @@ import io
 import pandas as pd
 import polars as pl
 import pytest
-from knn_service.tables import File, from_parquet, parquet_note, to_parquet, write_csv, write_parquet
+from knn_service.tables import (
+    File,
+    export_note,
+    from_export,
+    from_parquet,
+    opened,
+    to_parquet,
+    write_csv,
+    write_parquet,
+)
 
 from tests.tables.reading import features, fit_json, refusal, written
 
@@ -40,14 +49,15 @@ def contents(table):
 @pytest.mark.parametrize("name", TABLES)
 def test_stored_rows_come_back_unchanged(name, note):
     data = to_parquet(TABLES[name], note)
-    assert contents(from_parquet(data, TABLES[name].schema)) == contents(TABLES[name])
-    assert parquet_note(File(data, filename="model.parquet")) == note
+    file = opened(File(data, filename="model.parquet"))
+    table = from_export(file, TABLES[name].schema) if note else from_parquet(data, TABLES[name].schema)
+    assert (contents(table), export_note(file)) == (contents(TABLES[name]), note)
 
 
 def test_a_gzipped_export_is_still_an_export():
     data = gzip.compress(to_parquet(MIXED, "note"))
-    assert parquet_note(File(data, "application/gzip", "model.parquet.gz")) == "note"
-    assert features(from_parquet(data, MIXED.schema)) == features(MIXED)
+    file = opened(File(data, "application/gzip", "model.parquet.gz"))
+    assert (export_note(file), features(from_export(file, MIXED.schema))) == ("note", features(MIXED))
 
 
 def test_an_export_opens_in_pandas_under_its_own_names():
@@ -75,7 +85,8 @@ def test_integer_labels_are_read_as_numbers_once_the_model_has_fractions():
 )
 def test_an_export_that_was_altered_is_refused(change):
     frame = pl.read_parquet(to_parquet(MIXED, "")).with_columns(**change)
-    assert "Export the model again" in refusal(from_parquet, written(frame.write_parquet), MIXED.schema).detail
+    file = opened(File(written(frame.write_parquet), filename="model.parquet"))
+    assert "Export the model again" in refusal(from_export, file, MIXED.schema).detail
 
 
 def test_text_that_a_spreadsheet_would_run_is_guarded_in_csv_only():

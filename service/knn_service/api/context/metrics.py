@@ -18,7 +18,8 @@ class Metrics:
     """With several workers, each writes its values to a file in one folder, and a scrape adds them up."""
 
     def __init__(self, registry: Registry, lanes: Lanes) -> None:
-        self._registry, self._lanes = registry, lanes
+        self._registry = registry
+        self._lanes = lanes
         self._folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
         self._own = own = CollectorRegistry()
         self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
@@ -41,7 +42,8 @@ class Metrics:
 
     def count(self, method: str, route: str, status: int, seconds: float) -> None:
         key = (method if method in METHODS else "other", route, status)
-        if (series := self._series.get(key)) is None:
+        series = self._series.get(key)
+        if series is None:
             series = self._series[key] = (self._requests.labels(*key), self._seconds.labels(*key[:2]))
         series[0].inc()
         series[1].observe(seconds)

@@ -15,10 +15,12 @@ LONG_MICROSECONDS = 50_000
 
 
 class Lane:
-    """Used from the event loop only."""
+    """A pool of threads with a bounded queue. Routes hand it work through `Call.run`, from the event loop only."""
 
     def __init__(self, name: str, threads: int, max_queue: int) -> None:
-        self.name, self.threads, self.max_queue = name, threads, max_queue
+        self.name = name
+        self.threads = threads
+        self.max_queue = max_queue
         self.jobs = 0
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix=f"knn-{name}")
 
@@ -49,6 +51,8 @@ def _within(job: work.Job, function: Callable[[], Result]) -> Result:
 
 
 class Lanes(NamedTuple):
+    """A process's three lanes, and which of them suits a piece of work."""
+
     quick: Lane  # milliseconds of computing
     storage: Lane  # small jobs that may wait for the database, or for another write
     long: Lane  # fits, tuning and large batches

@@ -16,16 +16,16 @@ from starlette.types import Message, Receive, Scope, Send
 from knn_service import work
 from knn_service.api.context.metrics import Metrics
 from knn_service.api.context.pools import Lane, Lanes
-from knn_service.api.schemas.requests import ID_PATTERN
-from knn_service.errors import NotFound, StaleVersion, Unavailable, shorten
-from knn_service.registry import ANY_VERSION, Entry, Registry
+from knn_service.errors import StaleVersion, Unavailable
+from knn_service.registry import ANY_VERSION, Entry, Registry, is_id, no_such_model
 from knn_service.settings import ServerSettings
 
 Result = TypeVar("Result")
 
 _REQUEST_ID = re.compile(rb"[\w.:=-]{1,128}")
 _VERSION_TAG = re.compile(rb'\s*(?:W/)?"?(\d{1,18})"?\s*')
-_PROCESS, _SERIALS = secrets.token_hex(6).encode(), count(1)
+_PROCESS = secrets.token_hex(6).encode()
+_SERIALS = count(1)
 _FOR_BROWSERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-cache")]
 
 
@@ -45,13 +45,21 @@ class Context:
 
 
 class Call:
+    """One HTTP request, as the middleware hands it to a route.
+
+    Through it a route reads the headers and the body, finds its model, and runs work in a lane. All of that work
+    is one job, which stops if the caller leaves and whose memory is released when the answer has been sent.
+    """
+
     status = 0  # of the answer, once that has begun
-    route = ""
     body: bytes | None = None  # if it has been received and not yet parsed
     _job: work.Job | None = None
 
     def __init__(self, context: Context, scope: Scope, receive: Receive, send: Send) -> None:
-        self.context, self.scope, self.receive, self._send = context, scope, receive, send
+        self.context = context
+        self.scope = scope
+        self.receive = receive
+        self._send = send
         self.method: str = scope["method"]
         self.path: str = scope["path"]
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
@@ -95,7 +103,8 @@ class Call:
     @property
     def if_match(self) -> Any:
         """The versions that `If-Match` names. Proxies that compress make a tag weak, so weak ones count."""
-        if (header := self.headers.get(b"if-match")) is None:
+        header = self.headers.get(b"if-match")
+        if header is None:
             return None
         if header == b"*":
             return ANY_VERSION
@@ -103,11 +112,15 @@ class Call:
 
     async def entry(self, model_id: str, min_version: int | None = None) -> Entry:
         """The model, loaded or brought up to date if need be."""
-        registry, wanted = self.context.registry, self.if_match
-        least = max(min_version or 0, min(wanted, default=0) if isinstance(wanted, set) else 0)
-        if (entry := registry.peek(model_id)) is None or entry.version < least:
+        wanted = self.if_match
+        names_versions = isinstance(wanted, set)
+        least = min_version or 0
+        if names_versions:
+            least = max(least, min(wanted, default=0))
+        entry = self.context.registry.peek(model_id)
+        if entry is None or entry.version < least:
             entry = await self._load(possible_id(model_id), least, min_version)
-        if isinstance(wanted, set) and entry.version not in wanted:
+        if names_versions and entry.version not in wanted:
             raise StaleVersion(f"Model '{model_id}' is at version {entry.version}; send that in If-Match.")
         return entry
 
@@ -120,8 +133,8 @@ class Call:
 
 
 def possible_id(model_id: str) -> str:
-    if not re.fullmatch(ID_PATTERN, model_id):
-        raise NotFound(f"There is no model '{shorten(model_id)}'; GET /models lists those that exist.")
+    if not is_id(model_id):
+        raise no_such_model(model_id)
     return model_id
 
 

@@ -1,134 +1,55 @@
-"""A request's body: received within the limits, then parsed into checked fields and a source of rows."""
+"""A request's body, in whichever way it was sent, as checked fields and a source of rows."""
 
-import asyncio
-import io
 import re
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal
 from urllib.parse import parse_qsl
 
 from pydantic import BaseModel
-from pydantic_core import from_json
 from python_multipart.multipart import parse_options_header
-from starlette.exceptions import HTTPException
 
-from knn_service import work
+from knn_service import media_types
 from knn_service.api.context.request import Call
-from knn_service.api.input.forms import Form, given_twice, typed_fields
-from knn_service.errors import Cancelled, Fault, Invalid, TooLarge, UnsupportedFormat, shorten
-from knn_service.tables import File, JsonRows, Source, gunzip, is_file_type, split_body
-from knn_service.validation import validated
+from knn_service.api.input.forms import read_form
+from knn_service.api.input.json_body import ROW_FIELDS, SMALL_BYTES, parse_body
+from knn_service.api.input.receiving import read_bytes, read_pieces
+from knn_service.api.input.text_fields import given_twice, typed_fields
+from knn_service.errors import Fault, Invalid, UnsupportedFormat, shorten
+from knn_service.tables import JsonRows, Source, is_file_type
+from knn_service.validation import Checked, validated
 
-Schema = TypeVar("Schema", bound=BaseModel)
+Pairs = list[tuple[str, str]]
 
-SMALL_BYTES = 2**16  # a body that may be parsed on the event loop
-STALL_SECONDS = 60
-ROW_FIELDS = ("rows", "labels", "row_ids")
+_JSON_TYPES = ("", media_types.JSON, "application/x-www-form-urlencoded")  # the last is what curl -d sends
+_FILE_NAME = re.compile(rb"[^\r\n]{1,255}\.\w{1,9}")
 
 
-@dataclass
-class Upload(Generic[Schema]):
-    fields: Schema
+@dataclass(slots=True)
+class Upload(Generic[Checked]):
+    """What a route gets from `read_upload`. `size` is the body's, in bytes."""
+
+    fields: Checked
     source: Source | None
     size: int
 
     def take(self) -> Source:
         """The rows, which are forgotten here so that a large body is freed as soon as it has been read."""
-        source, self.source = self.source, None
+        source = self.source
         assert source is not None
+        self.source = None
         return source
 
 
-@lru_cache(256)
-def _kind(content_type: bytes) -> Literal["json", "form", "file", "unknown"]:
-    media = content_type.partition(b";")[0].strip().lower().decode("latin-1")
-    if media in ("", "application/json", "application/x-www-form-urlencoded") or media.endswith("+json"):
-        return "json"
-    return "form" if media == "multipart/form-data" else "file" if is_file_type(media) else "unknown"
-
-
-async def small_json(call: Call) -> bytes | None:
-    """The body, if it is a little JSON that holds all of the request. `read_upload` may still be called."""
-    headers = call.headers
-    if (
-        not 0 < int(headers.get(b"content-length", 0)) <= min(SMALL_BYTES, call.context.settings.max_body)
-        or b"content-encoding" in headers
-        or call.scope["query_string"]
-        or _kind(headers.get(b"content-type", b"")) != "json"
-    ):
-        return None
-    body, more = b"", True
-    while more:
-        piece, more = _piece(await call.receive())
-        body += piece
-    call.body = body
-    return body
-
-
-def _piece(message: Any) -> tuple[bytes, bool]:
-    if message["type"] == "http.disconnect":
-        raise Cancelled("The caller went away before the body had arrived.")
-    return message.get("body", b""), message.get("more_body", False)
-
-
-async def _pieces(call: Call) -> AsyncIterator[bytes]:
-    """The body as it arrives. Its size is checked, and its memory claimed, as early as they are known."""
-    if call.body is not None:
-        yield call.body
-        return
-    size, more, claimed = 0, True, _claim(call, int(call.headers.get(b"content-length", 0)), 0)
-    call.context.lanes.for_size(claimed).admit()
-    while more:
-        try:
-            async with asyncio.timeout(STALL_SECONDS):
-                piece, more = _piece(await call.receive())
-        except TimeoutError:
-            raise HTTPException(408, f"No part of the body came for {STALL_SECONDS} seconds; send it again.") from None
-        size += len(piece)
-        claimed = _claim(call, size, claimed)
-        yield piece
-
-
-def _claim(call: Call, size: int, claimed: int) -> int:
-    if size > (limit := call.context.settings.max_body):
-        raise TooLarge(f"The body is over the limit of {limit:,} bytes; send fewer rows at once, or raise --max-body.")
-    if size > max(claimed, SMALL_BYTES):
-        call.job.claim(size - claimed)
-        return size
-    return claimed
-
-
-def _is_gzipped(call: Call) -> bool:
-    encoding = call.headers.get(b"content-encoding", b"").decode("latin-1").lower()
-    if encoding not in ("", "identity", "gzip", "x-gzip"):
-        raise UnsupportedFormat(f"The content encoding '{shorten(encoding)}' is not read; use gzip, or none.")
-    return encoding.endswith("gzip")
-
-
-async def read_bytes(call: Call) -> bytes:
-    gzipped, buffer = _is_gzipped(call), io.BytesIO()
-    async for piece in _pieces(call):
-        buffer.write(piece)
-    data = buffer.getvalue()  # CPython hands over the buffer itself
-    if gzipped:
-        return await call.run(call.context.lanes.for_size(10 * len(data)), gunzip, data, call.context.settings.max_body)
-    return data
-
-
-async def read_upload(call: Call, schema: type[Schema]) -> Upload[Schema]:
+async def read_upload(call: Call, schema: type[Checked]) -> Upload[Checked]:
     """JSON or, if the schema has `rows`, also a file: raw or in a form. Fields may be in the query string too."""
     content_type = call.headers.get(b"content-type", b"")
-    kind, takes_files = _kind(content_type), "rows" in schema.model_fields
-    if kind == "unknown" or (kind != "json" and not takes_files):
-        formats = ", multipart/form-data or a table's own type, such as text/csv" if takes_files else ""
-        sent = shorten(content_type.decode("latin-1"))
-        raise UnsupportedFormat(f"A body of type '{sent}' is not read here; send application/json{formats}.")
-    pairs = parse_qsl(call.scope["query_string"].decode(errors="replace"), keep_blank_values=True)
+    kind = _kind(content_type, schema)
+    query = call.scope["query_string"]
+    pairs = parse_qsl(query.decode(errors="replace"), keep_blank_values=True) if query else []
     if kind == "form":
-        form = await _read_form(call, parse_options_header(content_type)[1].get(b"boundary", b""))
-        return _file_upload(call, schema, pairs + form.fields, form.take_file(), form.content_type, form.filename)
+        form = await read_form(content_type.decode("latin-1"), read_pieces(call))
+        return _file_upload(call, schema, pairs + form.fields, form.data, form.content_type, form.filename)
     data = await read_bytes(call)
     if kind == "file":
         return _file_upload(call, schema, pairs, data, content_type.decode("latin-1"), None)
@@ -137,63 +58,53 @@ async def read_upload(call: Call, schema: type[Schema]) -> Upload[Schema]:
     return await call.run(call.context.lanes.for_size(len(data)), _json_upload, schema, pairs, data)
 
 
-async def _read_form(call: Call, boundary: bytes) -> Form:
-    form = Form(boundary)
-    if _is_gzipped(call):
-        data = await read_bytes(call)
-        await call.run(call.context.lanes.for_size(len(data)), _fill, form, data)
-    else:
-        async for piece in _pieces(call):
-            form.write(piece)
-    return form
-
-
-def _fill(form: Form, data: bytes) -> None:
-    work.reserve(len(data))
-    for part in work.slices(len(data), SMALL_BYTES):
-        form.write(data[part])
+@lru_cache(256)
+def _kind(content_type: bytes, schema: type[BaseModel]) -> Literal["json", "form", "file"]:
+    sent = content_type.decode("latin-1")
+    media_type = media_types.essence(sent)
+    if media_type in _JSON_TYPES or media_type.endswith("+json"):
+        return "json"
+    takes_files = "rows" in schema.model_fields
+    if takes_files and media_type == media_types.FORM:
+        return "form"
+    if takes_files and is_file_type(media_type):
+        return "file"
+    formats = ", multipart/form-data or a table's own type, such as text/csv" if takes_files else ""
+    raise UnsupportedFormat(f"A body of type '{shorten(sent)}' is not read here; send application/json{formats}.")
 
 
 def _file_upload(
-    call: Call, schema: type[Schema], pairs: list[tuple[str, str]], data: bytes, media: str, filename: str | None
-) -> Upload[Schema]:
-    if filename is None and media.startswith("text/plain") and data.startswith(b"{"):  # as from JavaScript's fetch
+    call: Call, schema: type[Checked], pairs: Pairs, data: bytes, media_type: str, filename: str | None
+) -> Upload[Checked]:
+    if filename is None and media_type.startswith(media_types.TEXT) and data.startswith(b"{"):  # as from fetch()
         raise UnsupportedFormat("A text/plain body is read as a table; send 'Content-Type: application/json' for JSON.")
     fields: Any = validated(schema, _text_fields(schema, pairs) | {"rows": []})
-    if filename == "" and not fields.feature_names and re.fullmatch(rb"[^\r\n]{1,255}\.\w{1,9}", data):
+    if filename == "" and not fields.feature_names and _FILE_NAME.fullmatch(data):
         detail = "The field 'file' holds a name and no table; send the file itself, as curl -F file=@NAME does."
         raise Invalid(detail, [Fault("file", "not a file")])
-    charset = parse_options_header(media)[1].get(b"charset", b"").decode("latin-1")
-    reading = (fields.feature_names, fields.separator, fields.decimal, fields.encoding or charset or None)
-    return Upload(fields, File(data, media or None, filename, *reading, call.context.settings.max_body), len(data))
+    charset = parse_options_header(media_type)[1].get(b"charset", b"").decode("latin-1")
+    file = fields.file(data, media_type or None, filename, charset=charset, max_bytes=call.context.settings.max_body)
+    return Upload(fields, file, len(data))
 
 
-def _json_upload(schema: type[Schema], pairs: list[tuple[str, str]], data: bytes) -> Upload[Schema]:
-    rest, arrays = split_body(data)
-    sent, beside = json_object(rest or b"{}"), _text_fields(schema, pairs)
-    if twice := sent.keys() & beside.keys():
-        raise given_twice(min(twice))
-    fields: Any = validated(schema, sent | beside)
-    if "rows" not in arrays:
+def _json_upload(schema: type[Checked], pairs: Pairs, data: bytes) -> Upload[Checked]:
+    sent, arrays = parse_body(data)
+    if pairs:
+        beside = _text_fields(schema, pairs)
+        if sent.keys() & beside.keys():
+            raise given_twice(min(sent.keys() & beside.keys()))
+        sent = sent | beside
+    fields: Any = validated(schema, sent)
+    if arrays.get("rows") is None:
         return Upload(fields, None, len(data))
     rows = JsonRows(arrays["rows"], arrays.get("labels"), arrays.get("row_ids"), fields.feature_names)
     return Upload(fields, rows, len(data))
 
 
-def _text_fields(schema: type[BaseModel], pairs: list[tuple[str, str]]) -> dict[str, Any]:
+def _text_fields(schema: type[BaseModel], pairs: Pairs) -> dict[str, Any]:
     fields = typed_fields(schema, pairs)
-    if name := next((name for name in ROW_FIELDS if name in fields), None):
-        detail = f"The field '{name}' belongs in a JSON body; with a file, name a label_column or id_column instead."
-        raise Invalid(detail, [Fault(name, "only in a JSON body")])
+    for name in ROW_FIELDS:
+        if name in fields:
+            advice = "with a file, name a label_column or id_column instead"
+            raise Invalid(f"The field '{name}' belongs in a JSON body; {advice}.", [Fault(name, "only in a JSON body")])
     return fields
-
-
-def json_object(text: bytes) -> dict[str, Any]:
-    try:
-        value = from_json(text)
-    except ValueError as error:
-        advice = "correct it or, if it is a file, send its Content-Type"
-        raise Invalid(f"The body is not valid JSON ({shorten(error, 100)}); {advice}.") from None
-    if not isinstance(value, dict):
-        raise Invalid('The body is not a JSON object; send one, such as {"rows": [[1, 2]]}.')
-    return value

@@ -1,134 +1,102 @@
-"""Fields that arrive as text, in a query string or a multipart form. A form's file stays in memory."""
+"""A multipart form: one file, which stays in memory, and fields beside it."""
 
-import io
-from collections.abc import Iterator, Sequence
-from functools import cache
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from collections.abc import AsyncGenerator, AsyncIterable
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel
-from pydantic_core import from_json
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
+from python_multipart.multipart import parse_options_header
+from starlette.datastructures import FormData, Headers, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
 
-from knn_service.errors import Fault, Invalid, TooLarge, shorten
+from knn_service.errors import Fault, Invalid, TooLarge
 
 MAX_PARTS = 25_000
 MAX_FIELD_BYTES = 2**23
+_NO_FILENAME = b'; filename=""'
 
 
-class Form:
-    """Parses a multipart body as it arrives."""
+class Form(NamedTuple):
+    """The file, with an empty `filename` if it was sent as a plain field, and the other fields as text."""
 
-    def __init__(self, boundary: bytes) -> None:
-        self.fields: list[tuple[str, str]] = []
-        self.file: io.BytesIO | None = None
-        self.filename = self.content_type = ""
-        self._complete, self._field_bytes = False, 0
-        self._begin_part()
-        callbacks: Any = {
-            "on_part_begin": self._begin_part,
-            "on_header_field": lambda data, start, end: self._header[0].extend(data[start:end]),
-            "on_header_value": lambda data, start, end: self._header[1].extend(data[start:end]),
-            "on_header_end": self._end_header,
-            "on_headers_finished": self._begin_content,
-            "on_part_data": self._add_content,
-            "on_part_end": self._end_part,
-            "on_end": lambda: setattr(self, "_complete", True),
-        }
-        try:
-            self._parser = MultipartParser(boundary, callbacks)
-        except FormParserError:
-            raise _malformed() from None
+    data: bytes
+    content_type: str
+    filename: str
+    fields: list[tuple[str, str]]
 
-    def write(self, data: bytes) -> None:
-        try:
-            self._parser.write(data)
-        except FormParserError:
-            raise _malformed() from None
 
-    def take_file(self) -> bytes:
-        """The file's bytes, of which the form then keeps no copy."""
-        if not self._complete:
+class _Parser(MultiPartParser):
+    """Starlette's, which by itself would take a form that is cut short, and decode a `file` that has no name."""
+
+    spool_max_size = 0  # never spill to disk: the body's memory has been claimed
+    is_complete = False
+    _header = b""
+
+    def on_header_value(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+        super().on_header_value(data, start, end)
+
+    def on_header_end(self) -> None:
+        options = parse_options_header(self._header)[1]
+        if options.get(b"name") == b"file" and b"filename" not in options:
+            super().on_header_value(_NO_FILENAME, 0, len(_NO_FILENAME))
+        self._header = b""
+        super().on_header_end()
+
+    def on_end(self) -> None:
+        self.is_complete = True
+
+
+async def read_form(content_type: str, body: AsyncIterable[bytes]) -> Form:
+    async def whole_body() -> AsyncGenerator[bytes, None]:
+        async for piece in body:
+            yield piece
+        if not parser.is_complete:
             raise _malformed()
-        if self.file is None:
-            raise Invalid("The form has no field 'file'; send the rows in it.", [Fault("file", "required")])
-        with self.file:
-            return self.file.getvalue()
 
-    def _begin_part(self) -> None:
-        self._headers: dict[bytes, bytes] = {}
-        self._header, self._content = (bytearray(), bytearray()), io.BytesIO()
+    headers = Headers({"content-type": content_type})
+    parser = _Parser(headers, whole_body(), max_files=MAX_PARTS, max_fields=MAX_PARTS, max_part_size=MAX_FIELD_BYTES)
+    try:
+        parts = await parser.parse()
+    except MultiPartException as error:
+        raise _refusal(error.message) from None
+    try:
+        return _form_of(parts)
+    finally:
+        await parts.close()
 
-    def _end_header(self) -> None:
-        self._headers[bytes(self._header[0]).lower()] = bytes(self._header[1])
-        self._header = (bytearray(), bytearray())
 
-    def _begin_content(self) -> None:
-        options = parse_options_header(self._headers.get(b"content-disposition"))[1]
-        self._name = options.get(b"name", b"").decode(errors="replace")
-        if self._name != "file":
-            return
-        if self.file is not None:
-            raise Invalid("The form has the field 'file' twice; send one file.", [Fault("file", "twice")])
-        self.file, self.filename = self._content, options.get(b"filename", b"").decode(errors="replace")
-        self.content_type = self._headers.get(b"content-type", b"").decode("latin-1")
+def _form_of(parts: FormData) -> Form:
+    fields = [(name, _text_of(value)) for name, value in parts.multi_items() if name != "file"]
+    if sum(len(text) for _, text in fields) > MAX_FIELD_BYTES:
+        raise _fields_too_large()
+    files = parts.getlist("file")
+    if not files:
+        raise Invalid("The form has no field 'file'; send the rows in it.", [Fault("file", "required")])
+    if len(files) > 1:
+        raise Invalid("The form has the field 'file' twice; send one file.", [Fault("file", "twice")])
+    file = files[0]
+    assert isinstance(file, UploadFile)
+    return Form(_bytes_of(file), file.content_type or "", file.filename or "", fields)
 
-    def _add_content(self, data: bytes, start: int, end: int) -> None:
-        self._content.write(memoryview(data)[start:end])
-        self._field_bytes += 0 if self._content is self.file else end - start
-        if self._field_bytes > MAX_FIELD_BYTES:
-            raise TooLarge(f"Beside its file the form is over {MAX_FIELD_BYTES >> 20} MB; send the rows as 'file'.")
 
-    def _end_part(self) -> None:
-        if self._content is not self.file:
-            self.fields.append((self._name, self._content.getvalue().decode(errors="replace")))
-        if len(self.fields) > MAX_PARTS:
-            raise TooLarge(f"The form has more than {MAX_PARTS:,} fields; send the rows as one file.")
+def _text_of(value: str | UploadFile) -> str:
+    return value if isinstance(value, str) else _bytes_of(value).decode(errors="replace")
+
+
+def _bytes_of(upload: UploadFile) -> bytes:
+    """`read` would copy them. `_file` is where the standard library documents a spooled file's buffer to be."""
+    spooled: Any = upload.file
+    return spooled._file.getvalue()
+
+
+def _refusal(message: str) -> Exception:
+    if message.startswith("Too many"):
+        return TooLarge(f"The form has more than {MAX_PARTS:,} fields; send the rows as one file.")
+    return _fields_too_large() if message.startswith("Part exceeded") else _malformed()
+
+
+def _fields_too_large() -> TooLarge:
+    return TooLarge(f"Beside its file the form is over {MAX_FIELD_BYTES >> 20} MB; send the rows as 'file'.")
 
 
 def _malformed() -> Invalid:
     return Invalid("The multipart body is malformed or cut short; let your client build it, as curl -F does.")
-
-
-def typed_fields(schema: type[BaseModel], pairs: Sequence[tuple[str, str]]) -> dict[str, Any]:
-    """The values that the same fields would have in JSON. A list is a repeated field, and an object is JSON text."""
-    fields: dict[str, Any] = {}
-    for name, text in pairs:
-        if (kind := _kinds(schema).get(name, "text")) == "list":
-            fields.setdefault(name, []).append(text)
-        elif name in fields:
-            raise given_twice(name)
-        else:
-            fields[name] = text if kind == "text" else _parsed(text)
-    return fields
-
-
-def given_twice(name: str) -> Invalid:
-    shown = shorten(name)
-    return Invalid(f"The field '{shown}' is given twice; give it once.", [Fault(shown, "given twice")])
-
-
-def _parsed(text: str) -> Any:
-    """Words such as `inf` and `cosine` stay text. Python's clients write `True`."""
-    try:
-        return from_json(text.lower() if text in ("True", "False") else text)
-    except ValueError:
-        return text
-
-
-@cache
-def _kinds(schema: type[BaseModel]) -> dict[str, Literal["list", "text", "json"]]:
-    types = {name: set(_members(field.annotation)) for name, field in schema.model_fields.items()}
-    return {name: "list" if list in each else "text" if str in each else "json" for name, each in types.items()}
-
-
-def _members(annotation: Any) -> Iterator[Any]:
-    origin = get_origin(annotation)
-    if origin is Annotated:
-        yield from _members(get_args(annotation)[0])
-    elif origin in (Union, UnionType):
-        for member in get_args(annotation):
-            yield from _members(member)
-    else:
-        yield origin or annotation

@@ -1,22 +1,23 @@
 """Answers as bytes. A large one is encoded and sent in pieces, so that it never holds up the event loop."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import orjson
+from fastapi.sse import EventSourceResponse, format_sse_event
+from mimeparse import MimeTypeParseException, best_match
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from knn_service import work
 from knn_service.errors import TooLarge
+from knn_service.media_types import EVENTS, JSON
 
 Headers = Sequence[tuple[bytes, bytes]]
 
-JSON, CSV, PARQUET = b"application/json", b"text/csv", b"application/vnd.apache.parquet"
-NPY, NPZ, EVENTS = b"application/x-npy", b"application/x-npz", b"text/event-stream"
+MAX_ACCEPT_BYTES = 1024
 SEND_BYTES = 2**20
 SLICE_BYTES = 2**17
 FIRST_SLICE = 128  # rows
@@ -29,10 +30,13 @@ class Reply(Response):
 
     background = None
 
-    def __init__(self, pieces: Sequence[bytes], media: bytes = JSON, status: int = 200, headers: Headers = ()) -> None:
-        self.pieces, self.status_code = pieces, status
+    def __init__(
+        self, pieces: Sequence[bytes], media_type: str = JSON, status: int = 200, headers: Headers = ()
+    ) -> None:
+        self.pieces = pieces
+        self.status_code = status
         self.size = sum(map(len, pieces))
-        self.raw_headers = [(b"content-type", media), (b"content-length", b"%d" % self.size), *headers]
+        self.raw_headers = [(b"content-type", media_type.encode()), (b"content-length", b"%d" % self.size), *headers]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
@@ -46,21 +50,11 @@ class Reply(Response):
         await send({"type": "http.response.body"})
 
 
-class EventStream(Response):
-    """Server-sent events. Unlike Starlette's stream, it leaves noticing that the caller has gone to the job."""
-
-    background = None
-
-    def __init__(self, events: AsyncIterator[tuple[str, Any]]) -> None:
-        self.events, self.status_code = events, 200
-        self.raw_headers = [(b"content-type", EVENTS), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        async for name, value in self.events:
-            event = b"event: %b\ndata: %b\n\n" % (name.encode(), encode(value))
-            await send({"type": "http.response.body", "body": event, "more_body": True})
-        await send({"type": "http.response.body"})
+def event_stream(events: AsyncIterator[tuple[str, Any]]) -> Response:
+    """Server-sent events, each with a name and a value in JSON."""
+    encoded = (format_sse_event(event=name, data_str=encode(value).decode()) async for name, value in events)
+    headers = {"content-type": EVENTS, "cache-control": "no-cache", "x-accel-buffering": "no"}
+    return EventSourceResponse(encoded, headers=headers)
 
 
 def encode(value: Any) -> bytes:
@@ -92,32 +86,33 @@ def encode_in_slices(
 ) -> list[bytes]:
     """One JSON object: `head`, and lists with an entry for each of `count` rows of about `row_bytes` in all."""
     work.reserve(OBJECT_OVERHEAD * min(count * row_bytes, max(row_bytes, SLICE_BYTES)))
-    lists: dict[str, list[bytes]] = {}
-    size = 0
     # Users' text can make rows far longer than was estimated, so the first slice is short and the rest follow it.
-    done, step = 0, max(1, min(FIRST_SLICE, SLICE_BYTES // row_bytes))
-    while done < count or not lists:
+    step = min(FIRST_SLICE, SLICE_BYTES // row_bytes) or 1
+    if count <= step:
+        whole = encode(head | lists_of(slice(0, count)))
+        admit(len(whole), limit)
+        return [whole]
+    lists: dict[str, list[bytes]] = {}
+    size = done = 0
+    while done < count:
         work.checkpoint()
-        texts = {name: encode(each)[1:-1] for name, each in lists_of(slice(done, min(count, done + step))).items()}
-        size += (added := sum(map(len, texts.values())))
-        check_size(size, limit)
-        work.reserve(added)
-        for name, text in texts.items():
-            lists.setdefault(name, [b',"%b":[' % name.encode()]).append(b"," + text if done else text)
+        for name, entries in lists_of(slice(done, min(count, done + step))).items():
+            text = encode(entries)[1:-1]
+            size += len(text)
+            check_size(size, limit)
+            work.reserve(len(text))
+            lists.setdefault(name, []).extend((b"," if done else b',"%b":[' % name.encode(), text))
         done += step
         step = max(1, SLICE_BYTES // max(row_bytes, size // done))
     return [encode(head)[:-1], *(piece for pieces in lists.values() for piece in (*pieces, b"]")), b"}"]
 
 
 @lru_cache(256)
-def preferred(accept: bytes | None, offers: tuple[bytes, ...]) -> bytes:
-    """The offer that `Accept` ranks highest. The first is the default, and what a wildcard gets."""
-    ranks: dict[bytes, float] = {}
-    for choice in (accept or b"").lower().split(b","):
-        media, quality = choice.partition(b";")[0].strip(), re.search(rb";\s*q=(\d(?:\.\d*)?)", choice)
-        rank = float(quality[1]) if quality else 1.0
-        if media in offers and rank:
-            ranks[media] = rank
-        elif media == b"*/*":
-            ranks.setdefault(offers[0], rank * 0.999)
-    return max(ranks, key=ranks.__getitem__, default=offers[0])
+def preferred(accept: bytes | None, others: tuple[str, ...]) -> str:
+    """JSON, unless `Accept` ranks one of the others higher. Of two that it ranks equally, the first that it names."""
+    header = (accept or b"")[:MAX_ACCEPT_BYTES].decode("latin-1").lower()
+    offers = sorted((JSON, *others), key=lambda offer: len(header.partition(offer)[0]))
+    try:
+        return best_match(offers[::-1], header) or JSON
+    except MimeTypeParseException:
+        return JSON

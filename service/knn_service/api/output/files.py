@@ -1,91 +1,63 @@
-"""Predictions and neighbors as files, for callers with many rows."""
+"""A predictor's result as a file, for callers with many rows."""
 
 import io
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from knn_service import quality, work
-from knn_service.api.output.encoding import CSV, NPY, admit, encode
-from knn_service.api.output.json import VALUE_BYTES, search
-from knn_service.api.schemas.requests import NeighborsRequest, PredictRequest
+from knn_service.api.output.encoding import admit
 from knn_service.errors import refusal
-from knn_service.model import Model, Prediction, Queries
-from knn_service.tables import DTYPES, category_text, write_csv, write_parquet
+from knn_service.media_types import CSV, NPY, NPZ
+from knn_service.model import Queries
+from knn_service.predict import Predictor, Result
+from knn_service.tables import write_csv, write_parquet
 
 
-def file_answer(model: Model, request: NeighborsRequest, queries: Queries, media: bytes, limit: int) -> bytes:
-    if not isinstance(request, PredictRequest):
-        return _neighbor_arrays(model, request, queries, limit)
-    extras = ("explain", "probabilities", "coverage", "novelty") if media == NPY else ("explain",)
-    if extra := next((name for name in extras if getattr(request, name)), None):
-        raise refusal(extra, f"{media.decode()} cannot hold what '{extra}' asks for; accept application/json instead.")
-    n_columns = 1 + (len(model.rows.classes.codes) if request.probabilities and model.rows.classes else 0)
-    admit(len(queries.points) * n_columns * 8, limit)
-    prediction = model.vote(search(model, request, queries), request.weights)
-    if media == NPY:
-        return _prediction_array(model, prediction, limit)
-    frame = _prediction_table(model, request, prediction)
+def file_answer(predictor: Predictor, queries: Queries, media_type: str, limit: int) -> bytes:
+    if media_type != NPZ:
+        _check_columns_fit(predictor, media_type)
+    admit(len(queries.points) * predictor.row_array_bytes, limit)
+    result = predictor.predict(queries)
+    if media_type == NPZ:
+        return _npz(result, limit)
+    if media_type == NPY:
+        return _npy(result, limit)
+    frame = _table(result)
     admit(frame.estimated_size(), limit)
-    return write_csv(frame) if media == CSV else write_parquet(frame)
+    return write_csv(frame) if media_type == CSV else write_parquet(frame)
 
 
-def predicted_labels(model: Model, prediction: Prediction) -> pl.Series:
-    if not model.rows.classes:
-        return pl.Series(prediction.outcomes, nan_to_null=True)
-    codes = pl.Series(prediction.outcomes)
-    return pl.Series(model.rows.classes.values, dtype=DTYPES[model.schema.label_kind]).gather(
-        codes.set(codes < 0, None)
-    )
+def _check_columns_fit(predictor: Predictor, media_type: str) -> None:
+    """An npy file holds the predictions alone, and a table whatever can be laid flat."""
+    unfit = [column for column in predictor.columns if not column.is_tabular]
+    if media_type == NPY:
+        unfit += predictor.columns[1:]
+    if unfit:
+        option = unfit[0].option
+        raise refusal(option, f"{media_type} cannot hold what '{option}' asks for; accept application/json instead.")
 
 
-def _prediction_table(model: Model, request: PredictRequest, prediction: Prediction) -> pl.DataFrame:
-    columns, classes = {"prediction": predicted_labels(model, prediction)}, model.rows.classes
-    if request.probabilities and classes:
-        shares = zip(classes.ascending, prediction.probability_matrix().T, strict=True)
-        columns |= {f"probability_{category_text(label)}": pl.Series(share) for label, share in shares}
-    elif request.probabilities:
-        columns["spread"] = pl.Series(prediction.deviations(), nan_to_null=True)
-    if request.coverage:
-        columns |= _coverage_columns(model, prediction, request.coverage, request.weights or model.settings.weights)
-    if request.novelty:
-        columns["novelty"] = pl.Series(quality.novelty(model, prediction.neighbors), dtype=pl.Float64)
-    return pl.DataFrame(columns)
+def _table(result: Result) -> pl.DataFrame:
+    series: dict[str, pl.Series] = {}
+    for column in result.columns().values():
+        series |= column.to_series()
+    return pl.DataFrame(series)
 
 
-def _coverage_columns(model: Model, prediction: Prediction, coverage: float, weights: Any) -> dict[str, pl.Series]:
-    work.reserve(len(prediction.outcomes) * 8 * VALUE_BYTES)
-    if model.rows.classes:
-        sets = quality.prediction_sets(model, prediction, coverage, weights)
-        return {"prediction_set": pl.Series([encode(labels).decode() for labels in sets])}
-    low, high = np.array(quality.intervals(model, prediction, coverage, weights), np.float64).T
-    return {"interval_low": pl.Series(low, nan_to_null=True), "interval_high": pl.Series(high, nan_to_null=True)}
-
-
-def _prediction_array(model: Model, prediction: Prediction, limit: int) -> bytes:
-    outcomes = prediction.outcomes
-    if classes := model.rows.classes:
-        if outcomes.min() < 0:
-            detail = f"No row voted for row {outcomes.argmin()}, and npy has no null; accept Parquet or JSON instead."
-            raise refusal("rows", detail)
-        labels = _without_objects(
-            np.array(classes.values, object if model.schema.label_kind == "text" else None), limit
-        )
-        admit(len(outcomes) * labels.itemsize, limit)
-        outcomes = labels[outcomes]
+def _npy(result: Result, limit: int) -> bytes:
+    (labels,) = result.columns()["predictions"].to_series().values()
+    if result.found.model.rows.classes and labels.has_nulls():
+        row = labels.is_null().arg_max()
+        raise refusal("rows", f"No row voted for row {row}, and npy has no null; accept Parquet or JSON instead.")
     written = io.BytesIO()
-    np.save(written, np.ascontiguousarray(outcomes), allow_pickle=False)
+    np.save(written, _without_objects(labels.to_numpy(), limit), allow_pickle=False)
     return written.getvalue()
 
 
-def _neighbor_arrays(model: Model, request: NeighborsRequest, queries: Queries, limit: int) -> bytes:
-    admit(len(queries.points) * (request.k or model.settings.k) * 16, limit)
-    distances, rows = search(model, request, queries)
-    ids = model.rows.ids(rows)
-    ids = _without_objects(np.where(rows < 0, "" if ids.dtype == object else -1, ids), limit)
+def _npz(result: Result, limit: int) -> bytes:
+    arrays = {name: _without_objects(column.to_array(), limit) for name, column in result.columns().items()}
     written = io.BytesIO()
-    np.savez(written, ids=ids, distances=distances, allow_pickle=False)
+    np.savez(written, allow_pickle=False, **arrays)
     return written.getvalue()
 
 

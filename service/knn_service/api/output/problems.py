@@ -10,8 +10,8 @@ from knn_service import errors
 from knn_service.api.context.request import Call
 from knn_service.api.output.encoding import Reply, encode, json_reply
 from knn_service.errors import Fault, Invalid, ServiceError
+from knn_service.media_types import PROBLEM
 
-PROBLEM = "application/problem+json"
 CALLER_LEFT = 499  # as nginx logs it
 STATUSES: dict[type[Exception], int] = {
     errors.Unauthorized: 401,
@@ -91,4 +91,4 @@ def problem_reply(call: Call, error: Exception) -> Reply:
     headers = [(name.encode(), value.encode()) for name, value in named.items()]
     if f"{call.path}/".startswith("/v2/"):
         return json_reply({"error": problem["detail"]}, problem["status"], headers)
-    return Reply([encode(problem)], PROBLEM.encode(), problem["status"], headers)
+    return Reply([encode(problem)], PROBLEM, problem["status"], headers)

@@ -3,94 +3,99 @@
 from dataclasses import replace
 
 from fastapi import APIRouter
-from pydantic import ValidationError
 
 from knn_service.api.context.request import Call, CurrentCall, ModelId
-from knn_service.api.input.bodies import read_upload, small_json
-from knn_service.api.openapi import documented
-from knn_service.api.output import json as answers
-from knn_service.api.output.encoding import CSV, JSON, NPY, NPZ, PARQUET, Reply, check_size, etag, preferred
+from knn_service.api.facts import Facts
+from knn_service.api.input.bodies import Upload, read_upload
+from knn_service.api.input.json_body import SMALL_BYTES
+from knn_service.api.input.receiving import receive_if_small
+from knn_service.api.output.encoding import Reply, etag, preferred
 from knn_service.api.output.files import file_answer
+from knn_service.api.output.json import json_answer
 from knn_service.api.schemas.requests import MAX_SAMPLE, NeighborsRequest, PredictRequest, PreviewRequest
 from knn_service.api.schemas.responses import NeighborLists, Predictions
+from knn_service.media_types import CSV, JSON, NPY, NPZ, PARQUET
 from knn_service.model import Choices, Queries
+from knn_service.predict import Predictor
 from knn_service.registry import Entry
+from knn_service.tables import JsonRows
 
 router = APIRouter(tags=["predictions"])
 
 # How long one answer may keep the event loop to itself: as a rule, and when the index is of no help.
-LOOP_MICROSECONDS, WORST_LOOP_MICROSECONDS = 2_000, 50_000
-PREDICTION_TYPES, NEIGHBOR_TYPES = (JSON, CSV, PARQUET, NPY), (JSON, NPZ)
+LOOP_MICROSECONDS = 2_000
+WORST_LOOP_MICROSECONDS = 50_000
+PREDICTION_FILES = (CSV, PARQUET, NPY)
+NEIGHBOR_FILES = (NPZ,)
 
 
-@router.post("/models/{model_id}/predict", **documented(PredictRequest, Predictions, also=PREDICTION_TYPES[1:]))
+@router.post("/models/{model_id}/predict", response_model=Predictions)
+@Facts(PredictRequest, also_gives=PREDICTION_FILES, permission="read", routine=True, direct=True)
 async def predict(call: CurrentCall, model_id: ModelId) -> Reply:
     """A prediction for each row, with probabilities and explanations on request."""
-    media = preferred(call.headers.get(b"accept"), PREDICTION_TYPES)
-    at_once = media == JSON and _answer_at_once(call, model_id, PredictRequest, await small_json(call))
-    return at_once or await _answer_in_lanes(call, model_id, PredictRequest, media)
+    return await _answer(call, model_id, PredictRequest, PREDICTION_FILES)
 
 
-@router.post("/models/{model_id}/neighbors", **documented(NeighborsRequest, NeighborLists, also=NEIGHBOR_TYPES[1:]))
+@router.post("/models/{model_id}/neighbors", response_model=NeighborLists)
+@Facts(NeighborsRequest, also_gives=NEIGHBOR_FILES, permission="read", routine=True, direct=True)
 async def find_neighbors(call: CurrentCall, model_id: ModelId) -> Reply:
     """The ids of the nearest training rows and their distances, nearest first."""
-    media = preferred(call.headers.get(b"accept"), NEIGHBOR_TYPES)
-    at_once = media == JSON and _answer_at_once(call, model_id, NeighborsRequest, await small_json(call))
-    return at_once or await _answer_in_lanes(call, model_id, NeighborsRequest, media)
+    return await _answer(call, model_id, NeighborsRequest, NEIGHBOR_FILES)
 
 
-@router.post("/models/{model_id}/preview", **documented(PreviewRequest, Predictions, also=PREDICTION_TYPES[1:]))
+@router.post("/models/{model_id}/preview", response_model=Predictions)
+@Facts(PreviewRequest, also_gives=PREDICTION_FILES, permission="read")
 async def preview(call: CurrentCall, model_id: ModelId) -> Reply:
     """Predict with other settings, on at most 5,000 of the training rows. Nothing is stored."""
-    media = preferred(call.headers.get(b"accept"), PREDICTION_TYPES)
-    return await _answer_in_lanes(call, model_id, PreviewRequest, media)
+    upload = await read_upload(call, PreviewRequest)
+    entry = await call.entry(model_id, upload.fields.min_version)
+    trial = await call.run(call.context.lanes.long, _refitted, entry, upload.fields.settings)
+    media_type = preferred(call.headers.get(b"accept"), PREDICTION_FILES)
+    return await _answer_in_lanes(call, trial, Predictor(trial.model, upload.fields), upload, media_type)
 
 
-def _answer_at_once(call: Call, model_id: str, schema: type[NeighborsRequest], body: bytes | None) -> Reply | None:
-    """Handing a few ordinary rows to a thread costs more than answering them. Anything else gives None."""
-    context = call.context
-    if body is None or (entry := context.registry.peek(model_id)) is None or b"if-match" in call.headers:
-        return None
-    try:
-        request = schema.model_validate_json(body)
-    except ValidationError:
-        return None
-    if request.feature_names or (request.min_version or 0) > entry.version:
-        return None
-    if answers.cost(entry.model, request, len(request.rows)) > LOOP_MICROSECONDS:
-        return None
-    if answers.worst_cost(entry.model, len(request.rows)) > WORST_LOOP_MICROSECONDS:
-        return None
-    if (queries := entry.model.encoder.of_plain(request.rows)) is None:
-        return None
-    answer = answers.small_answer(entry, request, queries)
-    check_size(len(answer), context.settings.max_response)
-    context.metrics.rows_predicted.inc(len(request.rows))
-    return Reply([answer])
+async def _answer(
+    call: Call, model_id: str, schema: type[PredictRequest | NeighborsRequest], files: tuple[str, ...]
+) -> Reply:
+    await receive_if_small(call)
+    upload = await read_upload(call, schema)
+    entry = await call.entry(model_id, upload.fields.min_version)
+    predictor = Predictor(entry.model, upload.fields)
+    media_type = preferred(call.headers.get(b"accept"), files)
+    if media_type == JSON and _suits_the_loop(predictor, upload):
+        queries = predictor.read_plain(upload.source)
+        if queries is not None:
+            return _reply(call, entry, predictor, queries, JSON)
+    return await _answer_in_lanes(call, entry, predictor, upload, media_type)
 
 
-async def _answer_in_lanes(call: Call, model_id: str, schema: type[NeighborsRequest], media: bytes) -> Reply:
-    upload, lanes = await read_upload(call, schema), call.context.lanes
-    request, entry = upload.fields, await call.entry(model_id, upload.fields.min_version)
-    if isinstance(request, PreviewRequest):
-        entry = await call.run(lanes.long, _trial, entry, request.settings)
-    queries = await call.run(
-        lanes.for_size(upload.size), lambda: answers.queries_of(entry.model, upload.take(), model_id)
-    )
-    lane = lanes.for_cost(answers.cost(entry.model, request, len(queries.points)))
-    reply = await call.run(lane, _answer, entry, request, queries, media, call.context.settings.max_response)
+def _suits_the_loop(predictor: Predictor, upload: Upload) -> bool:
+    """Handing a few rows to a thread costs more than answering them."""
+    if upload.size > SMALL_BYTES or not isinstance(upload.source, JsonRows):
+        return False
+    n_rows = len(upload.source.rows)
+    is_bounded = n_rows * predictor.model.worst_microseconds <= WORST_LOOP_MICROSECONDS
+    return is_bounded and predictor.cost(n_rows) <= LOOP_MICROSECONDS
+
+
+async def _answer_in_lanes(call: Call, entry: Entry, predictor: Predictor, upload: Upload, media_type: str) -> Reply:
+    lanes = call.context.lanes
+    queries = await call.run(lanes.for_size(upload.size), lambda: predictor.read(upload.take(), entry.id))
+    lane = lanes.for_cost(predictor.cost(len(queries.points)))
+    return await call.run(lane, _reply, call, entry, predictor, queries, media_type)
+
+
+def _reply(call: Call, entry: Entry, predictor: Predictor, queries: Queries, media_type: str) -> Reply:
+    limit = call.context.settings.max_response
+    if media_type == JSON:
+        reply = Reply(json_answer({"model": entry.id, "version": entry.version}, predictor, queries, limit))
+    else:
+        headers = [etag(entry.version), (b"x-warnings", b"%d" % len(queries.warnings))]
+        content_type = f"{CSV}; charset=utf-8" if media_type == CSV else media_type
+        reply = Reply([file_answer(predictor, queries, media_type, limit)], content_type, headers=headers)
     call.context.metrics.rows_predicted.inc(len(queries.points))
     return reply
 
 
-def _trial(entry: Entry, changes: Choices) -> Entry:
+def _refitted(entry: Entry, changes: Choices) -> Entry:
     return replace(entry, model=entry.model.refit(changes, entry.model.rows.sample(MAX_SAMPLE)))
-
-
-def _answer(entry: Entry, request: NeighborsRequest, queries: Queries, media: bytes, limit: int) -> Reply:
-    answers.admit_search(entry.model, request, queries, limit if media == JSON else None)
-    if media == JSON:
-        return Reply(answers.json_answer(entry, request, queries, limit))
-    headers = [etag(entry.version), (b"x-warnings", b"%d" % len(queries.warnings))]
-    content_type = media + b"; charset=utf-8" if media == CSV else media
-    return Reply([file_answer(entry.model, request, queries, media, limit)], content_type, headers=headers)

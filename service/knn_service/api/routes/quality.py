@@ -5,65 +5,71 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
-import numpy as np
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from knn_service import quality
 from knn_service.api.context.request import Call, CurrentCall, ModelId
+from knn_service.api.facts import Facts
 from knn_service.api.input.bodies import Upload, read_upload
-from knn_service.api.openapi import documented
-from knn_service.api.output.encoding import EVENTS, JSON, EventStream, Reply, etag, json_reply, preferred
+from knn_service.api.output.encoding import Reply, etag, event_stream, json_reply, preferred
 from knn_service.api.output.problems import InvalidPath, log_if_unexpected, problem_of
 from knn_service.api.schemas.requests import MAX_SAMPLE, EvaluateRequest, ReadQuery, TuneRequest
 from knn_service.api.schemas.responses import Components, Tuned
 from knn_service.errors import Conflict, Fault, StaleVersion
-from knn_service.model.projection import principal_components
+from knn_service.media_types import EVENTS
+from knn_service.quality.components import components
 from knn_service.registry import Entry
 from knn_service.tables import apply_schema
 
 router = APIRouter(tags=["judging"])
 
 
-@router.post("/models/{model_id}/evaluate", **documented(EvaluateRequest, quality.Evaluation))
+@router.post("/models/{model_id}/evaluate", response_model=quality.Evaluation)
+@Facts(EvaluateRequest, permission="read")
 async def evaluate(call: CurrentCall, model_id: ModelId) -> Reply:
-    """Score labelled rows or, with `{}`, every training row with itself left out."""
+    """Score labeled rows or, with `{}`, every training row with itself left out."""
     upload = await read_upload(call, EvaluateRequest)
     entry = await call.entry(model_id, upload.fields.min_version)
     return await call.run(call.context.lanes.long, _evaluated, entry, upload)
 
 
-@router.post("/models/{model_id}/tune", **documented(TuneRequest, Tuned, also=[EVENTS], errors=[409]))
+@router.post("/models/{model_id}/tune", response_model=Tuned)
+@Facts(TuneRequest, also_gives=[EVENTS], errors=[409])
 async def tune(call: CurrentCall, model_id: ModelId) -> Response:
     """Search for better settings. With `Accept: text/event-stream`: `progress` events, then `result` or `error`."""
-    request, lane = (await read_upload(call, TuneRequest)).fields, call.context.lanes.long
+    request = (await read_upload(call, TuneRequest)).fields
+    lane = call.context.lanes.long
     entry = await call.entry(model_id, request.min_version)
     if request.apply:  # another worker's write that this one has yet to see would end the tuning in a 409
         with suppress(StaleVersion):
             await call.entry(model_id, entry.version + 1)
         entry = await call.entry(model_id)
-    if preferred(call.headers.get(b"accept"), (JSON, EVENTS)) == EVENTS:
+    if preferred(call.headers.get(b"accept"), (EVENTS,)) == EVENTS:
         lane.admit()
-        return EventStream(_tuning_events(call, entry, request))
+        return event_stream(_tuning_events(call, entry, request))
     result = await call.run(lane, _tuned, call, entry, request, lambda progress: None)
     return json_reply(result, headers=[etag(result["version"])])
 
 
-@router.get("/models/{model_id}/diagnostics", **documented(gives=quality.Diagnostics))
+@router.get("/models/{model_id}/diagnostics", response_model=quality.Diagnostics)
+@Facts(permission="read")
 async def diagnose(call: CurrentCall, model_id: ModelId, query: Annotated[ReadQuery, Query()]) -> Reply:
     """The curse of dimensionality, measured on this model, with advice."""
     entry = await call.entry(model_id, query.min_version)
     return await call.run(call.context.lanes.long, lambda: _report(entry, quality.diagnose(entry.model)))
 
 
-@router.get("/models/{model_id}/components", **documented(gives=Components))
+@router.get("/models/{model_id}/components", response_model=Components)
+@Facts(permission="read")
 async def find_components(call: CurrentCall, model_id: ModelId, query: Annotated[ReadQuery, Query()]) -> Reply:
     """The first two principal components of the scaled numeric features, on at most 5,000 rows."""
     entry = await call.entry(model_id, query.min_version)
-    if (count := len(entry.model.schema.numeric)) < 2:
+    count = len(entry.model.schema.numeric)
+    if count < 2:
         detail = f"Two components need two numeric features, and model '{model_id}' has {count}; plot its features."
         raise InvalidPath(detail, [Fault("model_id", "fewer than two numeric features")])
-    return await call.run(call.context.lanes.long, lambda: _report(entry, _components(entry)))
+    return await call.run(call.context.lanes.long, lambda: _report(entry, components(entry.model, MAX_SAMPLE)))
 
 
 def _report(entry: Entry, result: BaseModel) -> Reply:
@@ -72,11 +78,11 @@ def _report(entry: Entry, result: BaseModel) -> Reply:
 
 
 def _evaluated(entry: Entry, upload: Upload[EvaluateRequest]) -> Reply:
-    model, table = entry.model, None
+    table = None
     if upload.source is not None:
         column = upload.fields.label_column
-        table = apply_schema(upload.take(), model.schema, "evaluate", model_id=entry.id, label_column=column)
-    return _report(entry, quality.evaluate(model, table))
+        table = apply_schema(upload.take(), entry.model.schema, "evaluate", model_id=entry.id, label_column=column)
+    return _report(entry, quality.evaluate(entry.model, table))
 
 
 def _tuned(call: Call, entry: Entry, request: TuneRequest, on_progress: Callable[[Any], Any]) -> dict[str, Any]:
@@ -86,39 +92,27 @@ def _tuned(call: Call, entry: Entry, request: TuneRequest, on_progress: Callable
             entry = call.context.registry.refit(entry.id, tuning.best, if_match={entry.version})
         except StaleVersion:
             raise Conflict(f"Model '{entry.id}' changed while it was being tuned; tune it again.") from None
-    return {"model": entry.id, "version": entry.version, "applied": request.apply} | tuning.model_dump(
-        exclude_unset=True
-    )
+    head = {"model": entry.id, "version": entry.version, "applied": request.apply}
+    return head | tuning.model_dump(exclude_unset=True)
 
 
 async def _tuning_events(call: Call, entry: Entry, request: TuneRequest) -> AsyncIterator[tuple[str, Any]]:
-    loop, updates = asyncio.get_running_loop(), asyncio.Queue[BaseModel | None]()
+    loop = asyncio.get_running_loop()
+    events = asyncio.Queue[tuple[str, Any]]()
 
     def report(progress: BaseModel) -> None:
-        loop.call_soon_threadsafe(updates.put_nowait, progress)
+        loop.call_soon_threadsafe(events.put_nowait, ("progress", progress.model_dump()))
 
-    tuning = asyncio.create_task(call.run(call.context.lanes.long, _tuned, call, entry, request, report))
-    tuning.add_done_callback(lambda _: updates.put_nowait(None))
-    while (progress := await updates.get()) is not None:
-        yield "progress", progress.model_dump()
-    try:
-        yield "result", tuning.result()
-    except Exception as error:
-        log_if_unexpected(call, error)
-        yield "error", problem_of(error)
+    async def run() -> None:
+        try:
+            events.put_nowait(("result", await call.run(call.context.lanes.long, _tuned, call, entry, request, report)))
+        except Exception as error:
+            log_if_unexpected(call, error)
+            events.put_nowait(("error", problem_of(error)))
 
-
-def _components(entry: Entry) -> Components:
-    model, rows = entry.model, entry.model.rows
-    sample, names = rows.sample(MAX_SAMPLE), [feature.name for feature in model.schema.numeric]
-    origin, variances, directions = principal_components(
-        lambda part: rows.space.scaled(rows.values(sample[part])[:, : len(names)]), (len(sample), len(names))
-    )
-    scaling = model.state.scaling
-    factors = np.array([model.settings.weight_of(name) for name in names]) / scaling.scales
-    facts = zip(names, scaling.centers, factors.tolist(), origin.tolist(), directions[:, :2].tolist(), strict=True)
-    features = [dict(zip(("name", "center", "factor", "origin", "directions"), each, strict=True)) for each in facts]
-    shares = (variances[:2] / (variances.sum() or 1)).tolist()
-    return Components.model_validate(
-        {"model": entry.id, "version": entry.version, "features": features, "explained_variance": shares}
-    )
+    tuning = asyncio.create_task(run())
+    name = "progress"
+    while name == "progress":
+        name, value = await events.get()
+        yield name, value
+    await tuning

@@ -4,8 +4,9 @@ from fastapi import APIRouter, Request
 from starlette.responses import FileResponse, PlainTextResponse, RedirectResponse
 
 from knn_service import web
+from knn_service.api.context.access import permission_of
 from knn_service.api.context.request import CurrentCall
-from knn_service.api.openapi import documented
+from knn_service.api.facts import PROBE, PUBLIC, Facts
 from knn_service.api.output.encoding import Reply, json_reply
 from knn_service.api.schemas.responses import Access, Health
 
@@ -13,7 +14,8 @@ router = APIRouter(tags=["server"])
 
 
 @router.head("/health", include_in_schema=False)
-@router.get("/health", **documented(gives=Health))
+@router.get("/health", response_model=Health)
+@PROBE
 async def check_health(call: CurrentCall) -> Reply:
     """Whether the process is alive. It is `degraded` while the database is away."""
     registry = call.context.registry
@@ -23,28 +25,30 @@ async def check_health(call: CurrentCall) -> Reply:
 
 
 @router.head("/health/ready", include_in_schema=False)
-@router.get("/health/ready", **documented(gives=Health, errors=[503]))
+@router.get("/health/ready", response_model=Health)
+@Facts(errors=[503], permission="none", routine=True)
 async def check_readiness(call: CurrentCall) -> Reply:
     """Whether models can be served. That stays so while the database is away: those in memory keep predicting."""
-    call.context.require_ready()
     return await check_health(call)
 
 
-@router.get("/access", **documented(gives=Access))
-async def check_access(call: CurrentCall, request: Request) -> Reply:
+@router.get("/access", response_model=Access)
+@PUBLIC
+async def check_access(call: CurrentCall) -> Reply:
     """Whether the server asks for a key, and what the one in this request may do."""
-    permission = request.app.state.guard.permission(call)
-    return json_reply({"key_required": call.context.settings.has_key, "permission": permission})
+    return json_reply({"key_required": bool(call.context.settings.accepted_keys), "permission": permission_of(call)})
 
 
-@router.get("/metrics", response_class=PlainTextResponse, **documented())
+@router.get("/metrics", response_class=PlainTextResponse, response_model=None)
+@Facts(permission="read", needs_kernels=False, routine=True)
 async def read_metrics(call: CurrentCall) -> Reply:
     """Prometheus metrics, summed over the workers."""
     # Not in a lane: the metrics matter most when those are full.
-    return Reply([call.context.metrics.scrape()], b"text/plain; version=0.0.4; charset=utf-8")
+    return Reply([call.context.metrics.scrape()], "text/plain; version=0.0.4; charset=utf-8")
 
 
 @router.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+@PUBLIC
 async def show_page() -> FileResponse:
     return FileResponse(web.STATIC / "index.html", headers={"content-security-policy": web.POLICY})
 

@@ -5,22 +5,27 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from knn_service.api.context.access import Permission
 from knn_service.model import ProjectionChoice, Weights
 from knn_service.model.settings import Metric, P, Scaler, Task
 from knn_service.quality import Tuning
+from knn_service.quality.components import PrincipalComponents
+from knn_service.quality.results import Label
 from knn_service.tables import Notice
 
-Label = bool | int | float | str
+Permission = Literal["write", "read", "none"]
 RowId = int | str
 
 
 class FaultShown(BaseModel):
+    """A wrong value: its place in the request, and what is wrong with it."""
+
     loc: list[str | int]
     msg: str
 
 
 class Problem(BaseModel):
+    """An error, as RFC 9457 has it."""
+
     title: str
     status: int
     detail: str = Field(description="One sentence that says what to change.")
@@ -28,17 +33,23 @@ class Problem(BaseModel):
 
 
 class Health(BaseModel):
+    """The state of the process."""
+
     status: Literal["ok", "degraded"]
     models: int
     database: Literal["away"] | None = Field(None, description="Present while the database cannot be reached.")
 
 
 class Access(BaseModel):
+    """What a caller may do."""
+
     key_required: bool
     permission: Permission = Field(description="What this request's key may do.")
 
 
 class Summary(BaseModel):
+    """A model as a list shows it."""
+
     id: str
     version: int
     created_at: datetime
@@ -57,11 +68,15 @@ class Summary(BaseModel):
 
 
 class ModelList(BaseModel):
+    """A page of models."""
+
     models: list[Summary]
     next_cursor: str | None
 
 
 class FeatureShown(BaseModel):
+    """A feature, with its scaling or its number of categories."""
+
     name: str
     type: Literal["number", "category", "datetime"]
     missing: int
@@ -71,11 +86,15 @@ class FeatureShown(BaseModel):
 
 
 class ClassShown(BaseModel):
+    """A class and its number of training rows."""
+
     label: Label
     count: int
 
 
 class Description(Summary):
+    """All that a model says about itself."""
+
     feature_weights: dict[str, float]
     label_column: str | None
     id_column: str | None
@@ -91,6 +110,8 @@ class Description(Summary):
 
 
 class Row(BaseModel):
+    """A training row."""
+
     id: RowId
     label: Label
     features: dict[str, Any] = Field(description="The values as they were uploaded.")
@@ -98,21 +119,29 @@ class Row(BaseModel):
 
 
 class Neighbor(Row):
+    """A training row that voted."""
+
     distance: float = Field(description="Measured after scaling.")
     weight: float = Field(description="This neighbor's share of the vote.")
     contributions: dict[str, float] = Field(description="Each feature's share of the distance to the power p.")
 
 
 class Explanation(BaseModel):
+    """The rows that decided one prediction."""
+
     neighbors: list[Neighbor]
 
 
 class Probability(BaseModel):
+    """A class's share of the vote."""
+
     label: Label
     probability: float
 
 
 class AboutModel(BaseModel):
+    """The model and the version that an answer is from."""
+
     model: str
     version: int
 
@@ -131,39 +160,38 @@ class Predictions(AboutModel):
 
 
 class NeighborLists(AboutModel):
+    """For each row, its neighbors' ids and distances, nearest first."""
+
     ids: list[list[RowId]]
     distances: list[list[float]]
     warnings: list[Notice] = []
 
 
 class RowsChanged(AboutModel):
+    """A model after a write to its rows."""
+
     n_rows: int
 
 
 class RowsAdded(RowsChanged):
+    """A model after rows were added, and their ids."""
+
     row_ids: list[RowId]
     warnings: list[Notice] = []
 
 
 class RowPage(RowsChanged):
+    """A page or a sample of training rows."""
+
     rows: list[Row]
     next_cursor: str | None
 
 
-class Loading(BaseModel):
-    name: str
-    center: float
-    factor: float
-    origin: float
-    directions: tuple[float, float]
-
-
-class Components(AboutModel):
+class Components(PrincipalComponents, AboutModel):
     """A row's coordinate j is the sum, over `features`, of `((value - center) * factor - origin) * directions[j]`."""
-
-    features: list[Loading]
-    explained_variance: tuple[float, float] = Field(description="Each component's share of the variance.")
 
 
 class Tuned(Tuning, AboutModel):
+    """The outcome of tuning."""
+
     applied: bool = Field(description="Whether `best` was stored, in which case `version` is the new one.")

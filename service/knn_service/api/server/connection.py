@@ -8,7 +8,8 @@ from starlette.exceptions import HTTPException
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from knn_service.api.output.encoding import encode
-from knn_service.api.output.problems import PROBLEM, problem_of
+from knn_service.api.output.problems import problem_of
+from knn_service.media_types import PROBLEM
 
 HELD_BYTES = 2**14
 MAX_HEAD_BYTES = 2**18
@@ -22,7 +23,9 @@ class JoiningTransport:
     """
 
     def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._held, self.written = transport, b"", 0
+        self._transport = transport
+        self._held = b""
+        self.written = 0
         self._soon = asyncio.get_running_loop().call_soon
         self.is_closing = transport.is_closing
 
@@ -34,7 +37,8 @@ class JoiningTransport:
             self.flush()
 
     def flush(self) -> None:
-        held, self._held = self._held, b""
+        held = self._held
+        self._held = b""
         if held and not self.is_closing():
             self.written += len(held)
             self._transport.write(held)
@@ -48,6 +52,11 @@ class JoiningTransport:
 
 
 class Connection(HttpToolsProtocol):
+    """What uvicorn is given as its HTTP protocol.
+
+    It overrides only asyncio's and httptools' callbacks, but reads uvicorn's state, so uvicorn's version is capped.
+    """
+
     transport: Any
     patience: float = 80  # seconds: longer than a route waits for a body, and than an idle connection is kept
     _received = _head_start = 0
@@ -64,7 +73,8 @@ class Connection(HttpToolsProtocol):
         self.transport.flush()
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
+        if self.timeout_keep_alive_task:
+            self.timeout_keep_alive_task.cancel()
         self._received += len(data)
         before = self.scope
         try:
@@ -83,13 +93,19 @@ class Connection(HttpToolsProtocol):
     def _in_head(self) -> bool:
         return self.cycle is None or self.cycle.scope is not self.scope
 
-    def _should_upgrade(self) -> bool:
-        """Keeps uvicorn from starting a request that offers any upgrade, which `_decline_upgrade` then does."""
-        return True
+    def on_headers_complete(self) -> None:
+        """A request that offers an upgrade is started only when `_decline_upgrade` has parsed it again."""
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """Java's client and `curl --http2` offer HTTP/2, and httptools then skips the body. So parse it without."""
-        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        method = self.parser.get_method()
+        version = self.parser.get_http_version().encode()
         if method == b"CONNECT":
             return self._refuse_head()
         lines = [b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade"]

@@ -9,6 +9,8 @@ import orjson
 
 
 class JsonFormatter(logging.Formatter):
+    """Writes a record, with its `fields`, as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC),
@@ -17,7 +19,8 @@ class JsonFormatter(logging.Formatter):
             "message": record.getMessage().strip().encode(errors="replace").decode(),
             **getattr(record, "fields", {}),
         }
-        if record.exc_info and (error := record.exc_info[1]):
+        error = record.exc_info and record.exc_info[1]
+        if error:
             # An exception's own text often quotes the value that caused it.
             line |= {"error": type(error).__name__, "traceback": traceback.format_tb(error.__traceback__)}
         return orjson.dumps(line, option=orjson.OPT_UTC_Z).decode()

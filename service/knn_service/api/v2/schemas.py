@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, Strict, StrictBool
 
-from knn_service.api.schemas.requests import Fields
 from knn_service.model import K, Weights
 from knn_service.tables import MAX_FEATURES
+from knn_service.validation import Frozen
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BYTES"
@@ -24,7 +24,9 @@ class Parameters(BaseModel):
     weights: Weights | None = None
 
 
-class Input(Fields):
+class Input(Frozen):
+    """A tensor of rows, or of one feature."""
+
     name: str
     shape: list[Size] = Field(min_length=1, max_length=2)
     datatype: Datatype
@@ -32,12 +34,16 @@ class Input(Fields):
     data: list[Any] | None = Field(None, description="Flat in row-major order, or nested.")
 
 
-class RequestedOutput(Fields):
+class RequestedOutput(Frozen):
+    """A tensor that the caller wants back."""
+
     name: str
     parameters: Parameters = Parameters()
 
 
-class InferRequest(Fields):
+class InferRequest(Frozen):
+    """Tensors to predict from."""
+
     id: str | None = None
     parameters: Parameters = Parameters()
     inputs: Annotated[list[Input], Field(fail_fast=True)] = Field(min_length=1, max_length=MAX_FEATURES)
@@ -45,23 +51,31 @@ class InferRequest(Fields):
 
     def wanted(self, default: list[str]) -> dict[str, bool]:
         """The outputs, and whether each is to be sent as bytes."""
-        named = {output.name: output.parameters.binary_data for output in self.outputs or ()} or dict.fromkeys(default)
-        return {
-            name: self.parameters.binary_data_output if binary is None else binary for name, binary in named.items()
-        }
+        as_bytes = self.parameters.binary_data_output
+        wanted = {}
+        for output in self.outputs or ():
+            own = output.parameters.binary_data
+            wanted[output.name] = as_bytes if own is None else own
+        return wanted or dict.fromkeys(default, as_bytes)
 
 
 class TensorMetadata(BaseModel):
+    """A tensor's name, type and shape, in which -1 is any number of rows."""
+
     name: str
     datatype: Datatype
     shape: list[int]
 
 
 class OutputTensor(TensorMetadata):
+    """A tensor of an answer, flat in row-major order."""
+
     data: list[Any]
 
 
 class InferResponse(BaseModel):
+    """The tensors that were asked for."""
+
     model_name: str
     model_version: str
     id: str | None = None
@@ -70,12 +84,16 @@ class InferResponse(BaseModel):
 
 
 class ServerMetadata(BaseModel):
+    """The server and the extensions that it speaks."""
+
     name: str
     version: str
     extensions: list[str]
 
 
 class ModelMetadata(BaseModel):
+    """A model's current version, inputs and outputs."""
+
     name: str
     versions: list[str]
     platform: str
@@ -84,9 +102,13 @@ class ModelMetadata(BaseModel):
 
 
 class Liveness(BaseModel):
+    """Whether the process is alive."""
+
     live: bool
 
 
 class Readiness(BaseModel):
+    """Whether the server, or the model of this name, can answer."""
+
     name: str | None = None
     ready: bool

@@ -3,72 +3,106 @@
 import io
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
+import polars as pl
 from zlib_ng import gzip_ng, zlib_ng
 
-from knn_service import work
+from knn_service import media_types, work
 from knn_service.errors import Invalid, UnsupportedFormat, shorten
 from knn_service.tables.readers import sizes
 from knn_service.tables.readers.csv.reader import read_delimited
+from knn_service.tables.readers.in_memory import read_in_memory
 from knn_service.tables.readers.json.lines import read_json_file
 from knn_service.tables.readers.json.reader import read_json
 from knn_service.tables.readers.npy import read_npy, read_npz
-from knn_service.tables.readers.parquet_arrow import read_arrow, read_parquet
+from knn_service.tables.readers.parquet_arrow import parquet_frame, read_arrow, read_frame, read_parquet, reading
 from knn_service.tables.readers.xlsx import read_xlsx
-from knn_service.tables.source import File, JsonRows, Source
+from knn_service.tables.source import File, InMemory, JsonRows, ParquetFile, Source
 from knn_service.tables.untyped import UntypedTable, Wanted
 
 Reader = Callable[[File, Wanted], UntypedTable]
 
 _GZIP_PIECE = 2**22
 _GZIP_KEPT = 2**25
-_FORMATS: list[tuple[Reader, str, str]] = [
-    (read_delimited, ".csv .tsv .tab", "text/csv application/csv text/x-csv text/tab-separated-values text/tsv"),
-    (read_parquet, ".parquet .pq", "application/vnd.apache.parquet application/x-parquet application/parquet"),
-    (
-        read_arrow,
-        ".arrow .arrows .feather .ipc",
-        "application/vnd.apache.arrow.file application/vnd.apache.arrow.stream",
-    ),
-    (
-        read_json_file,
-        ".jsonl .ndjson .json",
-        "application/jsonl application/x-ndjson application/ndjson application/x-jsonlines application/jsonlines",
-    ),
-    (read_xlsx, ".xlsx .xlsm", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
-    (read_npy, ".npy", "application/x-npy"),
-    (read_npz, ".npz", "application/x-npz"),
-]
-_BY_EXTENSION = {extension: reader for reader, extensions, _ in _FORMATS for extension in extensions.split()}
-_BY_TYPE = {media_type: reader for reader, _, media_types in _FORMATS for media_type in media_types.split()}
-_VAGUE_TYPES = {"", "text/plain", "application/octet-stream", "application/gzip", "application/x-gzip"}
 _UNREAD_EXTENSIONS = {".xls", ".ods", ".zip", ".pkl", ".pickle"}
+_VAGUE_TYPES = {"", media_types.TEXT, media_types.BINARY, "application/gzip", "application/x-gzip"}
+
+
+class Format(NamedTuple):
+    """A kind of file: its reader, its usual media type, and the other types and the extensions that it goes by."""
+
+    reader: Reader
+    media_type: str
+    extensions: str
+    other_types: str = ""
+
+
+FORMATS = [
+    Format(read_delimited, media_types.CSV, ".csv", "application/csv text/x-csv"),
+    Format(read_delimited, media_types.TSV, ".tsv .tab", "text/tsv"),
+    Format(read_parquet, media_types.PARQUET, ".parquet .pq", "application/x-parquet application/parquet"),
+    Format(read_arrow, media_types.ARROW, ".arrow .arrows .feather .ipc", "application/vnd.apache.arrow.stream"),
+    Format(
+        read_json_file,
+        media_types.JSON_LINES,
+        ".jsonl .ndjson .json",
+        "application/x-ndjson application/ndjson application/x-jsonlines application/jsonlines",
+    ),
+    Format(read_xlsx, media_types.XLSX, ".xlsx .xlsm"),
+    Format(read_npy, media_types.NPY, ".npy"),
+    Format(read_npz, media_types.NPZ, ".npz"),
+]
+_BY_EXTENSION = {extension: each.reader for each in FORMATS for extension in each.extensions.split()}
+_BY_TYPE = {name: each.reader for each in FORMATS for name in (each.media_type, *each.other_types.split())}
 
 
 def is_file_type(media_type: str | None) -> bool:
     """Whether an upload of this type is a file of rows."""
-    return _essence(media_type) in _BY_TYPE or _essence(media_type) == "text/plain"
+    essence = media_types.essence(media_type)
+    return essence in _BY_TYPE or essence == media_types.TEXT
 
 
 def read_untyped(source: Source, wanted: Wanted) -> UntypedTable:
     if isinstance(source, JsonRows):
         return read_json(source, wanted)
-    file = unpacked(source)
-    return reader_for(file)(file, wanted)
+    if isinstance(source, InMemory):
+        return read_in_memory(source, wanted)
+    if isinstance(source, ParquetFile):
+        with reading("Parquet"):
+            return read_frame(source.frame, wanted, source.max_bytes)
+    file = _unpacked(source)
+    return _reader_for(file)(file, wanted)
 
 
-def unpacked(file: File) -> File:
-    return replace(file, data=gunzip(file.data, file.max_bytes)) if file.data.startswith(b"\x1f\x8b") else file
+def opened(source: Source) -> Source:
+    """The source with the work done that any look at it needs: gzip undone, and Parquet parsed."""
+    if not isinstance(source, File):
+        return source
+    file = _unpacked(source)
+    if _reader_for(file) is not read_parquet:
+        return file
+    frame = parquet_frame(file.data, file.max_bytes)
+    with reading("Parquet"):
+        return ParquetFile(frame, pl.read_parquet_metadata(io.BytesIO(file.data)), file.max_bytes)
 
 
-def reader_for(file: File) -> Reader:
+def _unpacked(file: File) -> File:
+    if not file.data.startswith(b"\x1f\x8b"):
+        return file
+    return replace(file, data=gunzip(file.data, file.max_bytes))
+
+
+def _reader_for(file: File) -> Reader:
     """By the type if that is specific, then by the extension, and otherwise delimited text."""
-    media_type = _essence(file.media_type)
+    media_type = media_types.essence(file.media_type)
     extension = PurePosixPath((file.filename or "").lower().removesuffix(".gz")).suffix
-    if reader := _BY_TYPE.get(media_type) or _BY_EXTENSION.get(extension):
+    reader = _BY_TYPE.get(media_type) or _BY_EXTENSION.get(extension)
+    if reader:
         return reader
-    if media_type == "application/json":
+    if media_type == media_types.JSON:
         return read_json_file
     if extension in _UNREAD_EXTENSIONS or (file.filename is None and media_type not in _VAGUE_TYPES):
         formats = "JSON, CSV, Parquet, Arrow, JSON Lines, xlsx, npy or npz"
@@ -82,9 +116,11 @@ def gunzip(data: bytes, limit: int) -> bytes:
         with gzip_ng.GzipNGFile(fileobj=io.BytesIO(data)) as stream:
             head = stream.read(min(limit, _GZIP_KEPT) + 1)
             size = len(head)
-            while size <= limit and (piece := stream.read(_GZIP_PIECE)):
+            for piece in iter(partial(stream.read, _GZIP_PIECE), b""):
                 work.checkpoint()
                 size += len(piece)
+                if size > limit:
+                    break
             sizes.admit(size, limit)
             if size == len(head):
                 return head
@@ -92,7 +128,3 @@ def gunzip(data: bytes, limit: int) -> bytes:
             return stream.read(size)
     except (OSError, EOFError, zlib_ng.error):  # type: ignore[misc]  # its stub declares an instance
         raise Invalid("The gzip data is damaged or cut short; compress it again, or send it uncompressed.") from None
-
-
-def _essence(media_type: str | None) -> str:
-    return (media_type or "").partition(";")[0].strip().lower()

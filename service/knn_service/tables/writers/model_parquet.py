@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from itertools import count
 
 import numpy as np
 import polars as pl
@@ -10,21 +9,20 @@ import polars as pl
 from knn_service.errors import Invalid, shorten
 from knn_service.matrices import holds
 from knn_service.tables.inference import matrix
-from knn_service.tables.readers import reader_for, sizes, unpacked
-from knn_service.tables.readers.parquet_arrow import matrix_of, parquet_frame, read_parquet, reading
-from knn_service.tables.source import File
+from knn_service.tables.readers.parquet_arrow import matrix_of, parquet_frame, reading
+from knn_service.tables.source import NO_LIMIT, ParquetFile, Source
 from knn_service.tables.table import DTYPES, MAX_MAGNITUDE, Schema, Table
 from knn_service.tables.values.dates import moment_seconds
 
 NOTE_KEY = "knn-service"
 _DTYPE_KEY = "knn-service.dtype"
 _DTYPES: dict[str, type[np.generic]] = {"uint8": np.uint8, "float32": np.float32, "float64": np.float64}
-_NO_LIMIT = 2**62
 
 
 def to_parquet(table: Table, note: str | None = None) -> bytes:
     """With a note, an export with a column per feature. Without, a chunk whose numbers are one column."""
-    schema, names = table.schema, _own_names(table.schema)
+    schema = table.schema
+    names = _own_names(schema)
     columns = dict(zip((feature.name for feature in schema.categorical), table.categories, strict=True))
     if note is not None:
         columns |= _number_columns(table)
@@ -42,27 +40,29 @@ def to_parquet(table: Table, note: str | None = None) -> bytes:
     return written.getvalue()
 
 
-def parquet_note(file: File) -> str | None:
-    """The note, if the file is an export."""
-    if reader_for(file) is not read_parquet:
-        return None
-    file = unpacked(file)
-    with reading("Parquet"):
-        size = sizes.of_parquet(file.data)
-        note = pl.read_parquet_metadata(io.BytesIO(file.data)).get(NOTE_KEY)
-    if note is not None and size > file.max_bytes:
-        raise sizes.too_large(file.max_bytes)
-    return note
+def export_note(source: Source) -> str | None:
+    """The note, if an `opened` source is an export."""
+    return source.metadata.get(NOTE_KEY) if isinstance(source, ParquetFile) else None
+
+
+def from_export(file: ParquetFile, schema: Schema) -> Table:
+    """An export may have been changed since it was written, so nothing is taken on trust."""
+    return _table(file.frame, schema, _DTYPES.get(file.metadata.get(_DTYPE_KEY, ""), np.uint8))
 
 
 def from_parquet(data: bytes, schema: Schema) -> Table:
-    """The rows that `to_parquet` wrote. An export may have been changed since, so nothing is taken on trust."""
-    names, data = _own_names(schema), unpacked(File(data, max_bytes=_NO_LIMIT)).data
+    """The rows of a chunk that `to_parquet` wrote."""
+    return _table(parquet_frame(data, NO_LIMIT), schema, np.uint8)
+
+
+def _table(frame: pl.DataFrame, schema: Schema, number_type: type[np.generic]) -> Table:
+    names = _own_names(schema)
     with reading("Parquet"):
-        frame = parquet_frame(data, _NO_LIMIT)
         columns = frame.to_dict()
-        is_chunk = names["numbers"] in columns
-        numbers = _chunk_numbers(columns[names["numbers"]]) if is_chunk else _exported_numbers(data, frame, schema)
+        if names["numbers"] in columns:
+            numbers = _chunk_numbers(columns[names["numbers"]])
+        else:
+            numbers = _exported_numbers(frame, schema, number_type)
     table = Table(
         schema,
         numbers,
@@ -72,7 +72,7 @@ def from_parquet(data: bytes, schema: Schema) -> Table:
         _column(columns, names["id"], DTYPES[schema.id_kind or "integer"]),
         _column(columns, names["weight"], pl.Float64()).to_numpy(writable=True) if schema.weight_column else None,
     )
-    if problem := next(_problems(table), None):
+    for problem in _problems(table):
         raise _altered(problem)
     return table
 
@@ -83,8 +83,11 @@ def _own_names(schema: Schema) -> dict[str, str]:
     wishes = {"label": schema.label_column, "id": schema.id_column, "weight": schema.weight_column, "numbers": None}
     names = {}
     for part, wish in wishes.items():
-        names[part] = next(name for marks in count() if (name := "_" * marks + (wish or part)) not in taken)
-        taken.add(names[part])
+        name = wish or part
+        while name in taken:
+            name = f"_{name}"
+        names[part] = name
+        taken.add(name)
     return names
 
 
@@ -106,15 +109,15 @@ def _chunk_numbers(column: pl.Series) -> np.ndarray:
     return np.require(column.to_numpy(), requirements=["C", "A", "W"])
 
 
-def _exported_numbers(data: bytes, frame: pl.DataFrame, schema: Schema) -> np.ndarray:
-    sent, columns = frame.to_dict(), []
+def _exported_numbers(frame: pl.DataFrame, schema: Schema, dtype: type[np.generic]) -> np.ndarray:
+    sent = frame.to_dict()
+    columns = []
     for feature in schema.numeric:
         column = sent.get(feature.name)
         if column is None or not (column.dtype.is_numeric() or column.dtype == pl.Datetime):
             raise _altered(f"column '{shorten(feature.name)}' is absent or holds no numbers")
         columns.append(moment_seconds(column.rename("")) if column.dtype == pl.Datetime else column)
     numbers = matrix_of(columns, len(frame))
-    dtype = _DTYPES.get(pl.read_parquet_metadata(io.BytesIO(data)).get(_DTYPE_KEY, ""), np.uint8)
     return numbers.astype(dtype, copy=False) if holds(dtype, numbers) else numbers
 
 
@@ -132,7 +135,9 @@ def _column(columns: dict[str, pl.Series], name: str, dtype: pl.DataType) -> pl.
 
 
 def _problems(table: Table) -> Iterator[str]:
-    labels, ids, numbers = table.labels, table.ids, table.numbers
+    labels = table.labels
+    ids = table.ids
+    numbers = table.numbers
     if numbers.shape[1:] != (len(table.schema.numeric),) or numbers.dtype.name not in _DTYPES:
         yield "its numbers do not fit its features"
     if matrix.first_too_large(numbers):

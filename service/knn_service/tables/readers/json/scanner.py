@@ -1,4 +1,7 @@
-"""Large JSON without holding the GIL: a scanner finds where to cut, and orjson parses one small piece at a time."""
+"""Large JSON without holding the GIL: a scanner finds where to cut, and orjson parses one small piece at a time.
+
+It is written by hand because orjson holds the GIL for 672 ms on 31 MB, and polars reads `true` among numbers as 1.
+"""
 
 import json
 import time
@@ -20,13 +23,17 @@ MAX_DEPTH = 32
 PIECE_BYTES = 2**17
 PIECE_ITEMS = 1024
 MAX_ITEM_BYTES = 2**23
-MAX_ARRAYS = 64
+LONG_DIGITS = 19  # an integer of so many may be past 64 bits
 
-_CUT_OUT = ("rows", "labels", "row_ids")
-_UNCLOSED, _TOO_DEEP = -1, -2
+_UNCLOSED = -1
+_TOO_DEEP = -2
+_TOO_LONG = -3
+_COLON, _POINT, _ZERO, _NINE = b":.09"
 _QUOTE, _BACKSLASH, _COMMA, _OPEN_ARRAY, _CLOSE_ARRAY, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,[]{}'
-_NUMBER_BYTES, _WITHOUT_BRACKETS = b"0123456789.+-eEnul \t\r\n", bytes.maketrans(b"[]", b"  ")
-_DIGIT_SHAPES = bytes(ord("0") if byte in b"0123456789" else byte if byte == ord(".") else 32 for byte in range(256))
+_NUMBER_BYTES = b"0123456789.+-eEnul \t\r\n"
+_WITHOUT_BRACKETS = bytes.maketrans(b"[]", b"  ")
+_SHAPES = dict.fromkeys(b"0123456789", _ZERO) | {_POINT: _POINT}
+_DIGIT_SHAPES = bytes(_SHAPES.get(byte, ord(" ")) for byte in range(256))
 
 
 @inlined
@@ -44,7 +51,8 @@ def _next_array(text: Any, at: int, depth: int) -> tuple[int, int, int]:
     while at < len(text):
         byte = text[at]
         if byte == _QUOTE:
-            key_start, at = at, _closing_quote(text, at)
+            key_start = at
+            at = _closing_quote(text, at)
             key_end = at + 1
         elif byte == _OPEN_ARRAY and depth == 1:
             return at, key_start, key_end
@@ -61,7 +69,9 @@ def _next_array(text: Any, at: int, depth: int) -> tuple[int, int, int]:
 @kernel(given(uint8), int64)
 def _next_cut(text: Any, start: int) -> tuple[int, int]:
     """From an item's start: the array's end, or the first comma between items a piece further on; and the count."""
-    at, depth, items = start, 0, 1
+    at = start
+    depth = 0
+    items = 1
     while at < len(text):
         byte = text[at]
         if byte == _COMMA:
@@ -81,6 +91,32 @@ def _next_cut(text: Any, start: int) -> tuple[int, int]:
             depth -= 1
         at += 1
     return _UNCLOSED, 0
+
+
+@kernel(given(uint8))
+def _count_keys(text: Any) -> int:
+    """The keys of the outermost object, or a number below 0 for deep nesting or a long integer."""
+    at = depth = keys = digits = 0
+    while at < len(text):
+        byte = text[at]
+        if _ZERO <= byte <= _NINE:
+            digits += 1
+            if digits == LONG_DIGITS:
+                return _TOO_LONG
+        else:
+            digits = LONG_DIGITS if byte == _POINT else 0  # so that a fraction's digits never count
+            if byte == _QUOTE:
+                at = _closing_quote(text, at)
+            elif byte == _COLON and depth == 1:
+                keys += 1
+            elif byte | 32 == _CLOSE_OBJECT:
+                depth -= 1
+            elif byte | 32 == _OPEN_OBJECT:
+                depth += 1
+                if depth > MAX_DEPTH:
+                    return _TOO_DEEP
+        at += 1
+    return keys
 
 
 class Unparsed(Sequence[Any]):
@@ -110,8 +146,10 @@ class JsonArray(Unparsed):
     """The array that opens at `data[start]`."""
 
     def __init__(self, data: bytes, start: int, name: str) -> None:
-        self.data, self.name = data, name
-        self.cuts, self.firsts = [start], [0]
+        self.data = data
+        self.name = name
+        self.cuts = [start]
+        self.firsts = [0]
         text = np.frombuffer(data, np.uint8)
         while len(self.cuts) == 1 or data[self.cuts[-1]] == _COMMA:
             self._add_piece(*_next_cut(text, self.cuts[-1] + 1))
@@ -119,6 +157,10 @@ class JsonArray(Unparsed):
             raise self._unclosed()
         if self.firsts == [0, 1] and not data[start + 1 : self.cuts[-1]].strip():
             self.firsts = [0]
+
+    @property
+    def start(self) -> int:
+        return self.cuts[0]
 
     @property
     def end(self) -> int:
@@ -137,7 +179,8 @@ class JsonArray(Unparsed):
 
     def matrix(self, width: int) -> np.ndarray | None:
         """The items, if each is an array of `width` numbers or nulls. Parsed as one flat list, they cost a third."""
-        matrix, skeleton = np.empty((len(self), width)), b"[%b]," % (b"," * (width - 1))
+        matrix = np.empty((len(self), width))
+        skeleton = b"[%b]," % (b"," * (width - 1))
         for (start, stop), (first, last) in taking_turns(zip(pairwise(self.cuts), pairwise(self.firsts), strict=True)):
             text = self.data[start + 1 : stop]
             if text.translate(None, _NUMBER_BYTES) + b"," != skeleton * (last - first):
@@ -161,7 +204,7 @@ class JsonArray(Unparsed):
 
     def _unclosed(self) -> Invalid:
         name = shorten(self.name)
-        detail = f"The body is not valid JSON: the array '{name}' is never closed; send all of it."
+        detail = f"The text is not valid JSON: the array '{name}' is never closed; send all of it."
         return Invalid(detail, [Fault(name, "unclosed array")])
 
 
@@ -188,7 +231,7 @@ def syntax_problem(error: orjson.JSONDecodeError) -> str:
 
 def with_long_integers(items: list[Any], text: bytes) -> list[Any]:
     """orjson rounds integers past 64 bits to floats, so the rare text that may hold one is read again exactly."""
-    return list(json.loads(text)) if b" " + b"0" * 19 in text.translate(_DIGIT_SHAPES) else items
+    return list(json.loads(text)) if b" " + b"0" * LONG_DIGITS in text.translate(_DIGIT_SHAPES) else items
 
 
 def pieces(values: Sequence[Any], long_integers: bool = True) -> Iterator[Sequence[Any]]:
@@ -207,37 +250,32 @@ def taking_turns(steps: Iterable[Any]) -> Iterator[Any]:
         yield step
 
 
-def split_body(data: bytes) -> tuple[bytes, dict[str, Sequence[Any]]]:
-    """A JSON body with `[]` in place of its `rows`, `labels` and `row_ids`, and those arrays unparsed."""
+def arrays_in(data: bytes) -> Iterator[JsonArray]:
+    """The arrays that are values of the outermost object, each named by its key."""
     text = np.frombuffer(data, np.uint8)
-    rest: list[bytes] = []
-    arrays: dict[str, Sequence[Any]] = {}
-    copied = at = 0
-    for _ in range(MAX_ARRAYS):
-        start, key_start, key_end = _next_array(text, at, 1 if at else 0)
-        if start == _TOO_DEEP:
-            raise _too_deep()
-        if start < 0:
-            return _joined([*rest, memoryview(data)[copied:]]), arrays
+    start, key_start, key_end = _next_array(text, 0, 0)
+    while start >= 0:
         array = JsonArray(data, start, _key(data[key_start : min(key_end, key_start + 200)]))
-        at = array.end
-        if array.name in arrays:
-            raise Invalid(f"The body gives '{array.name}' twice; give it once.", [Fault(array.name, "twice")])
-        if array.name in _CUT_OUT:
-            rest += [data[copied:start], b"[]"]
-            arrays[array.name], copied = array, at
-    raise Invalid("The body holds more arrays than any request takes; send one object with the rows under 'rows'.")
+        yield array
+        start, key_start, key_end = _next_array(text, array.end, 1)
+    if start == _TOO_DEEP:
+        raise _too_deep()
+
+
+def parse_plain(data: bytes) -> dict[str, Any] | None:
+    """A small object in one step. None if it is broken, nests deeply, repeats a key or may hold a long integer."""
+    n_keys = _count_keys.unchecked(np.frombuffer(data, np.uint8))
+    if n_keys < 0:
+        return None
+    try:
+        value = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return None
+    return value if type(value) is dict and len(value) == n_keys else None
 
 
 def _key(quoted: bytes) -> str:
     try:
         return str(orjson.loads(quoted))
     except orjson.JSONDecodeError:
-        return ""  # it stays in the rest of the body, whose parser says what is wrong
-
-
-def _joined(rest: list[Any]) -> bytes:
-    if sum(map(len, rest)) > MAX_ITEM_BYTES:
-        size = MAX_ITEM_BYTES >> 20
-        raise Invalid(f"Apart from its rows the body is over {size} MB; send one object with the rows under 'rows'.")
-    return b"".join(rest)
+        return ""  # the parser of the text around the arrays says what is wrong

@@ -4,7 +4,8 @@ import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from knn_service.tables import File, JsonRows, Roles, apply_schema, infer_table, split_body
+from knn_service.api.input.json_body import split_body
+from knn_service.tables import File, JsonRows, Roles, apply_schema, infer_table
 
 from tests.tables.reading import features, fit_json, refusal
 

@@ -1,0 +1,101 @@
+"""A request's bytes, received within the limits of size, memory and time."""
+
+import asyncio
+import io
+from collections.abc import AsyncGenerator
+
+from starlette.exceptions import HTTPException
+from starlette.types import Message
+
+from knn_service import work
+from knn_service.api.context.request import Call
+from knn_service.api.input.json_body import SMALL_BYTES
+from knn_service.errors import Cancelled, TooLarge, UnsupportedFormat, shorten
+from knn_service.tables import gunzip
+
+STALL_SECONDS = 60
+
+
+async def receive_if_small(call: Call) -> None:
+    """Take a small body at once, without the timer and the place in a lane that a large one needs."""
+    if not 0 < _declared_size(call) <= min(SMALL_BYTES, call.context.settings.max_body):
+        return
+    body = b""
+    more = True
+    while more:
+        piece, more = _piece(await call.receive())
+        body += piece
+    call.body = body
+
+
+async def read_bytes(call: Call) -> bytes:
+    """The whole body, without its content encoding."""
+    is_gzipped = _is_gzipped(call)
+    data = call.body
+    if data is None:
+        buffer = io.BytesIO()
+        async for piece in _arriving(call):
+            buffer.write(piece)
+        data = buffer.getvalue()  # CPython hands over the buffer itself
+    if is_gzipped:
+        return await call.run(call.context.lanes.for_size(10 * len(data)), gunzip, data, call.context.settings.max_body)
+    return data
+
+
+async def read_pieces(call: Call) -> AsyncGenerator[bytes, None]:
+    """`read_bytes` in pieces, for a parser that runs on the event loop and keeps its own copy."""
+    if call.body is None and not _is_gzipped(call):
+        async for piece in _arriving(call):
+            yield piece
+        return
+    data = await read_bytes(call)
+    call.job.claim(len(data))
+    for part in work.slices(len(data), SMALL_BYTES):
+        yield data[part]
+        await asyncio.sleep(0)
+
+
+async def _arriving(call: Call) -> AsyncGenerator[bytes, None]:
+    """The body's size is checked, and its memory claimed, as early as they are known."""
+    claimed = _claim(call, _declared_size(call), 0)
+    call.context.lanes.for_size(claimed).admit()
+    size = 0
+    more = True
+    while more:
+        try:
+            async with asyncio.timeout(STALL_SECONDS):
+                piece, more = _piece(await call.receive())
+        except TimeoutError:
+            raise HTTPException(408, f"No part of the body came for {STALL_SECONDS} seconds; send it again.") from None
+        size += len(piece)
+        claimed = _claim(call, size, claimed)
+        yield piece
+
+
+def _declared_size(call: Call) -> int:
+    return int(call.headers.get(b"content-length", 0))
+
+
+def _piece(message: Message) -> tuple[bytes, bool]:
+    if message["type"] == "http.disconnect":
+        raise Cancelled("The caller went away before the body had arrived.")
+    return message.get("body", b""), message.get("more_body", False)
+
+
+def _claim(call: Call, size: int, claimed: int) -> int:
+    limit = call.context.settings.max_body
+    if size > limit:
+        raise TooLarge(f"The body is over the limit of {limit:,} bytes; send fewer rows at once, or raise --max-body.")
+    if size > max(claimed, SMALL_BYTES):
+        call.job.claim(size - claimed)
+        return size
+    return claimed
+
+
+def _is_gzipped(call: Call) -> bool:
+    if b"content-encoding" not in call.headers:
+        return False
+    encoding = call.headers[b"content-encoding"].decode("latin-1").lower()
+    if encoding not in ("", "identity", "gzip", "x-gzip"):
+        raise UnsupportedFormat(f"The content encoding '{shorten(encoding)}' is not read; use gzip, or none.")
+    return encoding.endswith("gzip")

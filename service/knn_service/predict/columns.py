@@ -1,0 +1,278 @@
+"""The columns that a result can have. Each has an entry for every row, and knows its own forms and size."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+import orjson
+import polars as pl
+
+from knn_service import quality, work
+from knn_service.model import Model, Neighbors, Prediction, Weights
+from knn_service.predict.options import PredictOptions, SearchOptions
+from knn_service.tables import DTYPES, category_text
+
+VALUE_BYTES = 20  # a number, id or label as text
+SET_BYTES = 8 * VALUE_BYTES  # a prediction set or an interval as Python objects
+
+
+class Neighborhoods:
+    """Some queries with their neighbors: what all the columns of a result are computed from."""
+
+    __slots__ = ("_prediction", "coverage", "model", "neighbors", "points", "weights")
+
+    def __init__(
+        self, model: Model, points: np.ndarray, neighbors: Neighbors, weights: Weights, coverage: float
+    ) -> None:
+        self.model = model
+        self.points = points
+        self.neighbors = neighbors
+        self.weights = weights
+        self.coverage = coverage
+        self._prediction: Prediction | None = None
+
+    @property
+    def prediction(self) -> Prediction:
+        """The vote, which is taken once and only if a column needs it."""
+        if self._prediction is None:
+            self._prediction = self.model.vote(self.neighbors, self.weights)
+        return self._prediction
+
+    def take(self, rows: slice) -> "Neighborhoods":
+        neighbors = Neighbors(self.neighbors.distances[rows], self.neighbors.rows[rows])
+        return Neighborhoods(self.model, self.points[rows], neighbors, self.weights, self.coverage)
+
+
+class Column(ABC):
+    """One thing that is said about each row. Encoders ask for the form that suits their format."""
+
+    name: ClassVar[str]
+    option: ClassVar[str] = ""  # that asks for it
+    is_tabular: ClassVar[bool] = True
+    needs_calibration: ClassVar[bool] = False
+
+    def __init__(self, found: Neighborhoods) -> None:
+        self.found = found
+
+    @abstractmethod
+    def to_list(self) -> list[Any]:
+        """Plain Python values, with None where there is no answer."""
+
+    def to_json(self) -> Any:
+        """`to_list`, or an array that encodes as the same JSON in less time."""
+        return self.to_list()
+
+    def to_array(self) -> np.ndarray:
+        return np.array(self.to_list(), np.float64)
+
+    def to_series(self) -> dict[str, pl.Series]:
+        """As one or more columns of a flat table."""
+        return {self.name: pl.Series(self.to_array(), nan_to_null=True)}
+
+    @staticmethod
+    def width(model: Model, k: int) -> int:
+        """The values of one row in an array."""
+        return 1
+
+    @staticmethod
+    def text_bytes(model: Model, k: int) -> int:
+        """About how long one row is as text."""
+        return VALUE_BYTES // 2
+
+
+class Predictions(Column):
+    """The winning label, or the neighbors' mean."""
+
+    name = "predictions"
+
+    def to_list(self) -> list[Any]:
+        return self.found.prediction.labels()
+
+    def to_array(self) -> np.ndarray:
+        return self._labels().to_numpy(writable=True)
+
+    def to_series(self) -> dict[str, pl.Series]:
+        return {"prediction": self._labels()}
+
+    def _labels(self) -> pl.Series:
+        model = self.found.model
+        outcomes = pl.Series(self.found.prediction.outcomes, nan_to_null=True)
+        if not model.rows.classes:
+            return outcomes
+        labels = pl.Series(model.rows.classes.values, dtype=DTYPES[model.schema.label_kind])
+        return labels.gather(outcomes.set(outcomes < 0, None))
+
+
+class Probabilities(Column):
+    """Each class's share of the vote. A list has the classes that got votes, and an array all, in ascending order."""
+
+    name = "probabilities"
+    option = "probabilities"
+
+    def to_list(self) -> list[Any]:
+        return self.found.prediction.probabilities()
+
+    def to_array(self) -> np.ndarray:
+        return self.found.prediction.probability_matrix()
+
+    def to_series(self) -> dict[str, pl.Series]:
+        classes = self.found.model.rows.classes
+        assert classes
+        shares = zip(classes.ascending, self.to_array().T, strict=True)
+        return {f"probability_{category_text(label)}": pl.Series(share) for label, share in shares}
+
+    @staticmethod
+    def width(model: Model, k: int) -> int:
+        return model.n_classes
+
+    @staticmethod
+    def text_bytes(model: Model, k: int) -> int:
+        return 2 * VALUE_BYTES * min(k, model.n_classes)
+
+
+class Spread(Column):
+    """In regression, the weighted standard deviation of the neighbors' labels."""
+
+    name = "spread"
+    option = "probabilities"
+
+    def to_list(self) -> list[Any]:
+        return self.found.prediction.spread()
+
+    def to_array(self) -> np.ndarray:
+        return self.found.prediction.deviations()
+
+
+class Explanations(Column):
+    """The neighbors as they were uploaded, each with its share of the vote and what made it near."""
+
+    name = "explanations"
+    option = "explain"
+    is_tabular = False
+
+    def to_list(self) -> list[Any]:
+        return self.found.prediction.explanations(self.found.points)
+
+    @staticmethod
+    def text_bytes(model: Model, k: int) -> int:
+        return 2 * k * record_bytes(model)
+
+
+class PredictionSets(Column):
+    """Labels among which the true one is as often as `coverage` says."""
+
+    name = "prediction_sets"
+    option = "coverage"
+    needs_calibration = True
+
+    def to_list(self) -> list[Any]:
+        found = self.found
+        return quality.prediction_sets(found.model, found.prediction, found.coverage, found.weights)
+
+    def to_series(self) -> dict[str, pl.Series]:
+        work.reserve(len(self.found.points) * SET_BYTES)
+        return {"prediction_set": pl.Series([orjson.dumps(labels).decode() for labels in self.to_list()])}
+
+    @staticmethod
+    def text_bytes(model: Model, k: int) -> int:
+        return VALUE_BYTES * min(k, model.n_classes)
+
+
+class Intervals(Column):
+    """In regression, a range that holds the truth as often as `coverage` says."""
+
+    name = "intervals"
+    option = "coverage"
+    needs_calibration = True
+
+    def to_list(self) -> list[Any]:
+        found = self.found
+        return quality.intervals(found.model, found.prediction, found.coverage, found.weights)
+
+    def to_series(self) -> dict[str, pl.Series]:
+        work.reserve(len(self.found.points) * SET_BYTES)
+        low, high = self.to_array().T
+        return {"interval_low": pl.Series(low, nan_to_null=True), "interval_high": pl.Series(high, nan_to_null=True)}
+
+    @staticmethod
+    def text_bytes(model: Model, k: int) -> int:
+        return 2 * VALUE_BYTES
+
+
+class Novelty(Column):
+    """The share of training rows that lie closer to their neighbors."""
+
+    name = "novelty"
+    option = "novelty"
+    needs_calibration = True
+
+    def to_list(self) -> list[Any]:
+        return quality.novelty(self.found.model, self.found.neighbors)
+
+
+class _OfEachNeighbor(Column):
+    """An array has k entries a row. A list ends where a filter left no more neighbors."""
+
+    is_tabular = False
+
+    def to_list(self) -> list[Any]:
+        counts = np.count_nonzero(self.found.neighbors.rows >= 0, axis=1).tolist()
+        return [row[:count] for row, count in zip(self.to_array().tolist(), counts, strict=True)]
+
+    def to_json(self) -> Any:
+        if self.found.neighbors.has_gaps:
+            return self.to_list()
+        values = self.to_array()
+        return values.tolist() if values.dtype == object else np.ascontiguousarray(values)
+
+    @staticmethod
+    def width(model: Model, k: int) -> int:
+        return k
+
+    @staticmethod
+    def text_bytes(model: Model, k: int) -> int:
+        return k * VALUE_BYTES * 3 // 4
+
+
+class NeighborIds(_OfEachNeighbor):
+    """Nearest first. In an array, an absent neighbor is -1 or, among text ids, empty."""
+
+    name = "ids"
+
+    def to_array(self) -> np.ndarray:
+        neighbors = self.found.neighbors
+        ids = self.found.model.rows.ids(neighbors.rows)
+        if not neighbors.has_gaps:
+            return ids
+        return np.where(neighbors.rows < 0, "" if ids.dtype == object else -1, ids)
+
+
+class Distances(_OfEachNeighbor):
+    """Measured after scaling. In an array, an absent neighbor is infinitely far."""
+
+    name = "distances"
+
+    def to_array(self) -> np.ndarray:
+        return self.found.neighbors.distances
+
+
+def columns_for(model: Model, options: SearchOptions) -> list[type[Column]]:
+    """The columns that these options ask for, in the order in which they are given."""
+    if not isinstance(options, PredictOptions):
+        return [NeighborIds, Distances]
+    classifies = model.rows.classes is not None
+    columns: list[type[Column]] = [Predictions]
+    if options.probabilities:
+        columns.append(Probabilities if classifies else Spread)
+    if options.explain:
+        columns.append(Explanations)
+    if options.coverage:
+        columns.append(PredictionSets if classifies else Intervals)
+    if options.novelty:
+        columns.append(Novelty)
+    return columns
+
+
+def record_bytes(model: Model) -> int:
+    """About how long one training row is as text."""
+    return VALUE_BYTES * (2 + len(model.schema.features) + len(model.schema.metadata))

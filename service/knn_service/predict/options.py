@@ -1,0 +1,41 @@
+"""What a caller may ask about rows. The server's requests and Python's keywords are these fields."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, Strict, StrictBool, model_validator
+
+from knn_service.model import K, Weights
+from knn_service.validation import Frozen, Number
+
+Value = StrictBool | Annotated[int, Strict(), Field(ge=-(2**63), lt=2**63)] | Number | str | None
+Values = Annotated[list[Value], Field(fail_fast=True)]
+
+
+class SearchOptions(Frozen):
+    """Which training rows count as neighbors."""
+
+    k: K | None = Field(None, description="Default: the model's.")
+    where: dict[str, Value | Values] | None = Field(
+        None, max_length=100, description="Only rows with these values of categories or metadata count."
+    )
+    max_distance: Number | None = Field(None, ge=0, description="Only rows at most this far away count.")
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.where) or self.max_distance is not None
+
+
+class PredictOptions(SearchOptions):
+    """How the neighbors vote, and what is given beside each prediction."""
+
+    weights: Weights | None = Field(None, description="Default: the model's.")
+    probabilities: StrictBool = Field(False, description="Add each label's share of the vote, or `spread`.")
+    explain: StrictBool = Field(False, description="Add the neighbors, and what made each one near.")
+    coverage: Number | None = Field(None, gt=0, lt=1, description="Add sets or intervals that are this often right.")
+    novelty: StrictBool = Field(False, description="Add how unlike the training rows each row is, from 0 to 1.")
+
+    @model_validator(mode="after")
+    def _calibrated_on_all_rows(self) -> Self:
+        if (self.coverage or self.novelty) and self.is_filtered:
+            raise ValueError("coverage and novelty are calibrated on all rows; remove them, or where and max_distance")
+        return self

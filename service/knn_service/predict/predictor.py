@@ -1,0 +1,110 @@
+"""The one way from rows to an answer."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from knn_service import quality, work
+from knn_service.errors import Fault, Invalid
+from knn_service.model import Model, Neighbors, Queries, check_k
+from knn_service.predict.columns import Column, Explanations, Neighborhoods, columns_for
+from knn_service.predict.options import PredictOptions, SearchOptions
+from knn_service.tables import JsonRows, Notice, Source, apply_schema
+
+PLAIN_CELLS = 2**15  # past this, reading rows as a table is quicker than taking them one by one
+SEARCH_BYTES = 48  # for each neighbor of each row, while it is found and votes
+MICROSECONDS_A_BYTE = 0.02  # to build an answer
+TEXT_SHARE = 0.1  # of that time, for a byte that is only copied
+
+
+class Result(NamedTuple):
+    """What a `Predictor` found. Its columns are computed on demand, so an encoder can take a few rows at a time."""
+
+    kinds: Sequence[type[Column]]
+    found: Neighborhoods
+    warnings: list[Notice]
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.found.points)
+
+    def columns(self, rows: slice | None = None) -> dict[str, Column]:
+        found = self.found
+        if rows is not None and rows.stop - rows.start < len(found.points):
+            found = found.take(rows)
+        return {kind.name: kind(found) for kind in self.kinds}
+
+
+class Predictor:
+    """One question to one model, with its defaults settled. Every interface predicts through it.
+
+    The result has the columns that the options ask for, unless `columns` names others.
+    """
+
+    def __init__(self, model: Model, options: SearchOptions, columns: Sequence[type[Column]] | None = None) -> None:
+        self.model = model
+        self.options = options
+        self.columns = columns_for(model, options) if columns is None else columns
+        self.k = options.k or model.settings.k
+        self.weights = model.settings.weights
+        self.coverage = 0.0
+        if isinstance(options, PredictOptions):
+            self.weights = options.weights or self.weights
+            self.coverage = options.coverage or 0.0
+        check_k(self.k, model.n_rows)
+        self.row_text_bytes = 0
+        self._needs_calibration = False
+        for column in self.columns:
+            self.row_text_bytes += column.text_bytes(model, self.k)
+            self._needs_calibration |= column.needs_calibration
+
+    @property
+    def row_array_bytes(self) -> int:
+        return 8 * sum(column.width(self.model, self.k) for column in self.columns)
+
+    def cost(self, n_rows: int) -> float:
+        """Roughly the microseconds that so many rows take, from their points to their answer as text."""
+        model = self.model
+        if self._needs_calibration and not quality.is_calibrated(model, self.k, self.weights):
+            return math.inf
+        size: float = self.row_text_bytes
+        if Explanations in self.columns:  # a row's text may be of any length
+            size += self.k * TEXT_SHARE * model.nbytes / model.n_rows
+        return model.cost(n_rows, self.k, self.options.where) + n_rows * size * MICROSECONDS_A_BYTE
+
+    def read(self, source: Source, model_id: str = "") -> Queries:
+        """Rows as points of the model's space. `model_id` is for error messages."""
+        queries = self.read_plain(source)
+        if queries is not None:
+            return queries
+        table = apply_schema(source, self.model.schema, "predict", model_id=model_id)
+        return self.model.encoder.of_table(table)
+
+    def read_plain(self, source: Source | None) -> Queries | None:
+        """`read`, if the source is a few rows that need no typing rule. That takes microseconds."""
+        if not isinstance(source, JsonRows) or type(source.rows) is not list or source.feature_names:
+            return None
+        if len(source.rows) * len(self.model.schema.features) > PLAIN_CELLS:
+            return None
+        return self.model.encoder.of_plain(source.rows)
+
+    def predict(self, queries: Queries) -> Result:
+        options = self.options
+        work.reserve(SEARCH_BYTES * len(queries.points) * self.k)
+        neighbors = self.model.neighbors(queries.points, self.k, where=options.where, max_distance=options.max_distance)
+        if not neighbors.farthest < math.inf:
+            self._refuse_overflow(neighbors)
+        found = Neighborhoods(self.model, queries.points, neighbors, self.weights, self.coverage)
+        return Result(self.columns, found, queries.warnings)
+
+    def _refuse_overflow(self, neighbors: Neighbors) -> None:
+        """An infinite distance is an error, unless it stands for a neighbor that a filter left out."""
+        overflowed = ~np.isfinite(neighbors.distances)
+        if self.options.is_filtered:
+            overflowed &= neighbors.rows >= 0
+        if overflowed.any():
+            row = int(overflowed.any(axis=1).argmax())
+            detail = f"Row {row} is so far from the training rows that its distance passes 1e308; check its units."
+            raise Invalid(detail, [Fault("rows", "distance overflows", row=row)])

@@ -1,0 +1,32 @@
+"""scikit-learn's own checks of an estimator. A listed failure that starts to pass is a failure too."""
+
+import pytest
+from knn_service import KNN
+from sklearn.utils.estimator_checks import check_estimator
+
+OUR_WORDS = "It is refused with a ValueError, in the server's words and not in those that the check looks for."
+EXPECTED_FAILURES = {
+    "check_estimators_unfitted": "NotFittedError would need scikit-learn. Ours has the same two base classes.",
+    "check_supervised_y_2d": "A single column of labels is taken as it is, without scikit-learn's warning.",
+    "check_n_features_in_after_fitting": OUR_WORDS,
+    "check_complex_data": OUR_WORDS,
+    "check_estimators_empty_data_messages": OUR_WORDS,
+    "check_fit2d_predict1d": OUR_WORDS,
+    "check_requires_y_none": OUR_WORDS,
+}
+EXPECTED_OF_CLASSIFIERS = {
+    "check_classifiers_train": "A tied vote goes to the nearer neighbors, and not to the first of classes_.",
+    "check_classifiers_regression_target": "Fractions as labels make a regression model, unless task says otherwise.",
+}
+
+
+@pytest.mark.filterwarnings("ignore:Estimator KNN does not inherit from")
+@pytest.mark.parametrize(
+    ("knn", "expected"),
+    [(KNN(), EXPECTED_FAILURES | EXPECTED_OF_CLASSIFIERS), (KNN(task="regression"), EXPECTED_FAILURES)],
+    ids=["classifier", "regressor"],
+)
+def test_only_the_listed_checks_fail(knn, expected):
+    results = check_estimator(knn, expected_failed_checks=expected, on_skip=None)
+    assert {each["check_name"] for each in results if each["status"] == "xfail"} == set(expected)
+    assert sum(each["status"] == "passed" for each in results) > 35
