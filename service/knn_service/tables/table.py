@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NotRequired, Self
+from typing import Any, Literal, NotRequired, Self
 
 import numpy as np
 import polars as pl
@@ -31,6 +31,8 @@ class Notice(TypedDict):
 
 
 class Feature(BaseModel):
+    """A column that a model measures distance by, as its schema lists it."""
+
     model_config = ConfigDict(frozen=True)
 
     name: str
@@ -107,10 +109,17 @@ class Table:
             numbers=self.numbers[rows],
             categories=tuple(column[rows] for column in self.categories),
             metadata=tuple(column[rows] for column in self.metadata),
-            labels=None if self.labels is None else self.labels[rows],
-            ids=None if self.ids is None else self.ids[rows],
-            weights=None if self.weights is None else self.weights[rows],
+            labels=rows_of(self.labels, rows),
+            ids=rows_of(self.ids, rows),
+            weights=rows_of(self.weights, rows),
         )
+
+
+def rows_of(column: Any, rows: np.ndarray | slice) -> Any:
+    """Some rows of a series or an array that may be absent."""
+    if column is None:
+        return None
+    return column[rows]
 
 
 def concatenate(tables: list[Table]) -> Table:
@@ -118,6 +127,9 @@ def concatenate(tables: list[Table]) -> Table:
     first = tables[0]
     if len(tables) == 1:
         return first
+    weights = None
+    if first.weights is not None:
+        weights = np.concatenate([table.weights for table in tables if table.weights is not None])
     return Table(
         first.schema,
         np.concatenate([table.numbers for table in tables]),
@@ -125,5 +137,5 @@ def concatenate(tables: list[Table]) -> Table:
         tuple(map(pl.concat, zip(*(table.metadata for table in tables), strict=True))),
         pl.concat([table.labels for table in tables if table.labels is not None]),
         pl.concat([table.ids for table in tables if table.ids is not None]),
-        None if first.weights is None else np.concatenate([t.weights for t in tables if t.weights is not None]),
+        weights,
     )

@@ -6,14 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count as counting
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
 
-from knn_service.errors import Fault, Invalid, listing, shorten
-from knn_service.tables.table import MAX_FEATURES, Notice
+from knn_service.errors import MAX_FAULTS, Fault, Invalid, listing, shorten
+from knn_service.tables.table import MAX_FEATURES, Notice, rows_of
 
 Syntax = Literal["json", "typed", "text"]
 """How cells were written: in a JSON body, in a file whose cells have types, or in a file of text."""
@@ -21,6 +20,7 @@ Syntax = Literal["json", "typed", "text"]
 Mark = Literal[".", ","]
 
 MAX_COLUMNS = MAX_FEATURES + 100  # room for the label, ids and metadata
+CELL_BYTES = 32  # the memory that is claimed for a cell outside the matrix
 
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|\.\.\.1|rownames")
 _ENDS_IN_ID = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z0-9](?:Id|ID)$|[A-Z]Id$")
@@ -34,6 +34,10 @@ class UnusableColumn(Invalid):
         super().__init__(detail, faults)
         self.name = list_name(name)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By default an exception is unpickled from its message alone.
+        return type(self), (self.name, self.detail, self.faults), self.__dict__
+
 
 def is_index_name(name: str) -> bool:
     """Whether pandas or R give this name to a table's index."""
@@ -46,7 +50,10 @@ def is_identifier_name(name: str) -> bool:
 
 def list_name(name: str) -> str:
     """`v` for `v[3]`, and any other name as it is."""
-    return item[1] if name.endswith("]") and (item := _LIST_ITEM.fullmatch(name)) else name
+    if not name.endswith("]"):
+        return name
+    item = _LIST_ITEM.fullmatch(name)
+    return item[1] if item else name
 
 
 def item_names(name: str, length: int) -> list[str]:
@@ -70,23 +77,36 @@ def check_names(names: Sequence[str]) -> None:
         raise Invalid(f"More than one column is named '{shorten(repeated)}'; give each a name of its own.")
 
 
+def counted(count: int, noun: str) -> str:
+    """`1 cell` or `2 cells`, for an error sentence."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count} {noun}s"
+
+
 def folded(name: str) -> str:
+    """The form in which names are compared when case and spacing do not count."""
     return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def _filled_in(names: list[str]) -> list[str]:
     """Empty names as pandas fills them in. A table that it saved, read and saved again has its first choice already."""
     taken = set(names)
+    return [name or _unused(f"Unnamed: {place}", taken) for place, name in enumerate(names)]
 
-    def unused(name: str) -> str:
-        return next(free for n in counting() if (free := f"{name}.{n}" if n else name) not in taken)
 
-    return [name or unused(f"Unnamed: {at}") for at, name in enumerate(names)]
+def _unused(name: str, taken: set[str]) -> str:
+    candidate = name
+    suffix = 0
+    while candidate in taken:
+        suffix += 1
+        candidate = f"{name}.{suffix}"
+    return candidate
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """What a reader is told about the columns before it starts."""
+    """What the typing rules tell a reader about the columns before it starts."""
 
     required: tuple[str, ...] = ()  # a header is known by these
     optional: tuple[str, ...] = ()
@@ -95,10 +115,10 @@ class Wanted:
     nested: frozenset[str] = frozenset()  # metadata, which keeps lists and objects as JSON text
     ignored: frozenset[str] = frozenset()
     features: tuple[str, ...] | None = None  # of a fitted model, which reads no column that is not named here
-    left_out: tuple[str, ...] = ()  # a fitted model's columns that are not features
+    non_features: tuple[str, ...] = ()  # a fitted model's columns that are not features
     model: str = "the model"
     decimal: Mark | None = None
-    vet: Callable[["Column"], None] | None = None  # refuses the start of a column, if no later cell could mend it
+    check_early: Callable[["Column"], None] | None = None  # refuses a column's start, if no later cell could mend it
 
     @cached_property
     def named(self) -> frozenset[str]:
@@ -107,9 +127,10 @@ class Wanted:
     @cached_property
     def lists(self) -> Counter[str]:
         """The length of each list that the model's features came from."""
-        measured = {list_name(name) for name in self.features or () if list_name(name) != name}
-        items = (name for name in (*(self.features or ()), *self.left_out) if list_name(name) != name)
-        return Counter(name for name in map(list_name, items) if name in measured)
+        features = self.features or ()
+        lists_in_features = {list_name(name) for name in features if list_name(name) != name}
+        items = [name for name in features + self.non_features if list_name(name) != name]
+        return Counter(name for name in map(list_name, items) if name in lists_in_features)
 
     def reads(self, name: str) -> bool:
         if self.features is None:
@@ -132,7 +153,8 @@ class Wanted:
 
     def positions(self, given: Sequence[str] | None, width: int) -> list[str]:
         """The names of the values in an array row."""
-        check_width(width if given is None and self.features is None else 0)
+        if given is None and self.features is None:
+            check_width(width)
         names = list(given or self.features or (f"x{place}" for place in range(width)))
         check_names(names)
         return names
@@ -140,12 +162,14 @@ class Wanted:
     def width_rule(self, given: Sequence[str] | None, names: Sequence[str]) -> str:
         if given:
             return f"feature_names has {len(names)} ({listing(names)})"
-        return f"{self.model} takes {len(names)} ({listing(names)})" if self.features else f"row 0 has {len(names)}"
+        if self.features:
+            return f"{self.model} takes {len(names)} ({listing(names)})"
+        return f"row 0 has {len(names)}"
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where cells came from: how to read their text, and how to point at one."""
+    """Where cells came from, which tells the typing rules how to read their text and how to point at one."""
 
     syntax: Syntax
     line_of: Callable[[int], int] | None = None
@@ -158,23 +182,40 @@ class Origin:
     rows: np.ndarray | None = None  # the sender's number for each row, once some are left out
 
     def sent_row(self, row: int) -> int:
-        return int(row if self.rows is None else self.rows[row])
+        if self.rows is None:
+            return int(row)
+        return int(self.rows[row])
 
     def place(self, row: int) -> str:
         sent = self.sent_row(row)
         if self.line_of:
             return f"Line {self.line_of(sent)} of the file"
-        return f"Row {sent}" if self.syntax == "json" else f"Row {sent} of the file"
+        if self.syntax == "json":
+            return f"Row {sent}"
+        return f"Row {sent} of the file"
+
+    def column_phrase(self, name: str) -> str:
+        """How an error sentence names a column: `column 'width'`, or `labels` for a field of its own."""
+        if self.field == "rows":
+            return f"column '{shorten(name)}'"
+        return self.field
 
     def fault(self, row: int, name: str | None, message: str) -> Fault:
         sent = self.sent_row(row)
-        key = () if name is None or self.field != "rows" else (self.key_of(sent, name),)
-        return Fault(self.field, message, sent, tuple(shorten(k) if isinstance(k, str) else k for k in key))
+        if name is None or self.field != "rows":
+            return Fault(self.field, message, sent)
+        key = self.key_of(sent, name)
+        if isinstance(key, str):
+            key = shorten(key)
+        return Fault(self.field, message, sent, (key,))
 
 
 @dataclass(frozen=True)
 class Column:
-    """`cells` is String, Int64, Float64, Boolean or Datetime. JSON that mixes kinds is String, with `mixed_numbers`."""
+    """One column as a reader hands it to the typing rules.
+
+    `cells` is String, Int64, Float64, Boolean or Datetime. JSON that mixes kinds is String, with `mixed_numbers`.
+    """
 
     name: str
     cells: pl.Series
@@ -185,21 +226,20 @@ class Column:
         """Raise if `wrong` marks any cell: `Row 3 has "x" in column 'width', <problem>. <advice>.`"""
         if not wrong.any():
             return
-        rows = wrong.arg_true().head(20).to_list()
-        cell = self.cells[rows[0]]
-        shown = "no value" if cell is None else f'"{shorten(cell)}"' if isinstance(cell, str) else str(cell).lower()
-        where = f"column '{shorten(self.name)}'" if self.origin.field == "rows" else self.origin.field
+        rows = wrong.arg_true().head(MAX_FAULTS).to_list()
+        shown = _shown_cell(self.cells[rows[0]])
+        where = self.origin.column_phrase(self.name)
         faults = [self.origin.fault(row, self.name, advice[0].lower() + advice[1:]) for row in rows]
         raise Invalid(f"{self.origin.place(rows[0])} has {shown} in {where}, {problem}. {advice}.", faults)
 
     def take(self, rows: np.ndarray) -> Self:
-        mixed = None if self.mixed_numbers is None else self.mixed_numbers[rows]
+        mixed = rows_of(self.mixed_numbers, rows)
         return replace(self, cells=self.cells[rows], mixed_numbers=mixed, origin=replace(self.origin, rows=rows))
 
 
 @dataclass(frozen=True)
 class UntypedTable:
-    """A table's cells.
+    """A table's cells, as every reader hands them to the typing rules.
 
     The columns that hold nothing but numbers and gaps are kept together in `matrix`, (rows, `in_matrix`), so that a
     wide table is handled at once. The others are in `columns`. `names` also lists those that were not read.
@@ -232,6 +272,14 @@ class UntypedTable:
         if name not in self.columns:
             raise no_such_column(name, field, self.names)
         return self.columns[name]
+
+
+def _shown_cell(cell: object) -> str:
+    if cell is None:
+        return "no value"
+    if isinstance(cell, str):
+        return f'"{shorten(cell)}"'
+    return str(cell).lower()
 
 
 def no_such_column(name: str, field: str, names: Sequence[str]) -> Invalid:

@@ -1,4 +1,4 @@
-"""Rows for a fitted model, which are read by its stored types."""
+"""Reading rows by the schema of a fitted model."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from knn_service.errors import Fault, Invalid, listing
+from knn_service.errors import MAX_FAULTS, Fault, Invalid, listing
 from knn_service.matrices import narrowed
 from knn_service.tables.inference import labels, matrix
 from knn_service.tables.readers import read_untyped
@@ -30,7 +30,8 @@ def apply_schema(
 ) -> Table:
     """Features; to evaluate, labels too; and to add, also metadata, weights and ids."""
     model = f"model '{model_id}'" if model_id else "the model"
-    label_column, id_column = label_column or schema.label_column, id_column or schema.id_column
+    label_column = label_column or schema.label_column
+    id_column = id_column or schema.id_column
     untyped = read_untyped(source, _wanted(schema, purpose, model, label_column, id_column))
     _check_features(untyped, schema, model)
     if purpose == "predict":
@@ -47,9 +48,7 @@ def apply_schema(
         numbers=narrowed(table.numbers),
         metadata=tuple(_metadata(untyped, name, kind, model) for name, kind in schema.metadata.items()),
         ids=_ids(untyped, schema, id_column, model),
-        weights=labels.row_weights(untyped.column(schema.weight_column, "weight_column"))
-        if schema.weight_column
-        else None,
+        weights=labels.weights_in(untyped, schema.weight_column),
     )
 
 
@@ -58,7 +57,8 @@ def _wanted(schema: Schema, purpose: Purpose, model: str, label_column: str | No
     metadata = tuple(schema.metadata) if purpose == "add" else ()
     named = {"predict": (), "evaluate": (label_column,), "add": (label_column, id_column, schema.weight_column)}
     others = tuple(name for name in named[purpose] if name is not None) + metadata
-    if clash := set(others).intersection(features):
+    clash = set(others).intersection(features)
+    if clash:
         raise Invalid(f"{listing(sorted(clash))} is a feature of {model}; name another column for labels and ids.")
     return Wanted(
         required=features,
@@ -67,14 +67,14 @@ def _wanted(schema: Schema, purpose: Purpose, model: str, label_column: str | No
         unmeasured=frozenset(others),
         nested=frozenset(metadata),
         features=features,
-        left_out=(*schema.ignored, *schema.metadata),
+        non_features=(*schema.ignored, *schema.metadata),
         model=model,
         decimal=schema.decimal,
-        vet=partial(_vet, schema, model, (label_column, id_column)),
+        check_early=partial(_check_early, schema, model, (label_column, id_column)),
     )
 
 
-def _vet(schema: Schema, model: str, unmixed: tuple[str | None, ...], start: Column) -> None:
+def _check_early(schema: Schema, model: str, unmixed: tuple[str | None, ...], start: Column) -> None:
     """A file's dates are left alone, since a later one may show the order of day and month."""
     feature = next((each for each in schema.numeric if each.name == start.name), None)
     if start.origin.field != "rows" or start.name in unmixed:
@@ -82,33 +82,37 @@ def _vet(schema: Schema, model: str, unmixed: tuple[str | None, ...], start: Col
     elif start.name == schema.weight_column and start.mixed_numbers is not None:
         labels.row_weights(start)
     elif feature and (feature.type == "number" or start.origin.syntax == "json"):
-        _measured(convert.present(start), feature, model)
+        _as_numeric(convert.present(start), feature, model)
 
 
 def _check_features(untyped: UntypedTable, schema: Schema, model: str) -> None:
     sent = {*untyped.in_matrix, *untyped.columns}
-    if lacking := [feature.name for feature in schema.features if feature.name not in sent]:
+    lacking = [feature.name for feature in schema.features if feature.name not in sent]
+    if lacking:
         detail = f"The rows lack {listing(lacking)}, which {model} takes; their columns are {listing(untyped.names)}."
         raise Invalid(detail, [Fault("rows", f"lacks {listing(lacking)}")])
 
 
 def _features(untyped: UntypedTable, schema: Schema, model: str) -> Table:
     columns = {name: convert.present(column) for name, column in untyped.columns.items()}
-    converted = {f.name: _measured(columns[f.name], f, model) for f in schema.numeric if f.name in columns}
+    converted = {}
+    for feature in schema.numeric:
+        if feature.name in columns:
+            converted[feature.name] = _as_numeric(columns[feature.name], feature, model)
     numbers = matrix.assemble(untyped, [feature.name for feature in schema.numeric], converted)
-    categories = tuple(convert.as_categories(columns[f.name], f.kind) for f in schema.categorical)
+    categories = tuple(convert.as_categories(columns[feature.name], feature.kind) for feature in schema.categorical)
     return Table(schema, np.require(numbers, requirements=["C", "A", "W"]), categories, warnings=untyped.warnings)
 
 
-def _measured(column: Column, feature: Feature, model: str) -> pl.Series:
+def _as_numeric(column: Column, feature: Feature, model: str) -> pl.Series:
     gap = "send null" if column.origin.syntax == "json" else "leave the cell empty"
     if feature.type == "number":
         return convert.as_numbers(column, f"where {model} takes a number", f"Send a number, or {gap} if it is missing")
     day_first = convert.proven_day_order(column)
+    if day_first is None:
+        day_first = feature.day_first
     advice = f"Send a date such as 2024-01-31, or {gap} if it is missing"
-    return convert.as_dates(
-        column, feature.day_first if day_first is None else day_first, f"where {model} takes a date", advice
-    )
+    return convert.as_dates(column, day_first, f"where {model} takes a date", advice)
 
 
 def _check_not_blank(untyped: UntypedTable, table: Table) -> None:
@@ -120,10 +124,9 @@ def _check_not_blank(untyped: UntypedTable, table: Table) -> None:
         for column in table.categories:
             rows = rows[column.is_null().to_numpy()[rows]]
     if len(rows):
-        faults = [untyped.origin.fault(row, None, "expected at least one value") for row in rows[:20]]
-        raise Invalid(
-            f"{untyped.origin.place(rows[0])} has no value at all; give it at least one, or remove it.", faults
-        )
+        detail = f"{untyped.origin.place(rows[0])} has no value at all; give it at least one, or remove it."
+        faults = [untyped.origin.fault(row, None, "expected at least one value") for row in rows[:MAX_FAULTS]]
+        raise Invalid(detail, faults)
 
 
 def _metadata(untyped: UntypedTable, name: str, kind: Kind, model: str) -> pl.Series:
@@ -137,7 +140,10 @@ def _metadata(untyped: UntypedTable, name: str, kind: Kind, model: str) -> pl.Se
 
 
 def _ids(untyped: UntypedTable, schema: Schema, id_column: str | None, model: str) -> pl.Series | None:
-    if column := untyped.ids or (untyped.columns.get(id_column) if id_column else None):
+    column = untyped.ids
+    if column is None and id_column:
+        column = untyped.columns.get(id_column)
+    if column:
         return labels.known_ids(column, schema.id_kind or "integer", model)
     if schema.id_kind is None and id_column is None:
         return None

@@ -16,7 +16,10 @@ MIN_ROWS_TO_JUDGE_TEXT = 20
 
 @dataclass(frozen=True)
 class Typed:
-    """A feature with its values; without `feature`, metadata; and without `values`, a column that is left out."""
+    """What inference made of one column, for `infer_table` and the survey.
+
+    With `feature` it is a feature. With only `values` it is metadata, and with neither it is left out.
+    """
 
     values: pl.Series | None = None
     feature: Feature | None = None
@@ -24,7 +27,8 @@ class Typed:
 
 
 def infer(column: Column, roles: Roles, untyped: UntypedTable) -> Typed:
-    column, names = convert.present(column), {column.name, list_name(column.name)}
+    column = convert.present(column)
+    names = {column.name, list_name(column.name)}
     if not names.isdisjoint(roles.metadata):
         return _metadata(column, "is listed under metadata")
     if not column.cells.count():
@@ -98,7 +102,8 @@ def _spelling_warnings(column: Column) -> list[Notice]:
     if column.cells.dtype != pl.String:
         return []
     warnings = []
-    if units := column.cells.str.extract(numbers.UNIT_PATTERN, 0).drop_nulls().unique().sort().to_list():
+    units = column.cells.str.extract(numbers.UNIT_PATTERN, 0).drop_nulls().unique().sort().to_list()
+    if units:
         warnings.append(convert.notice(column, f"was read as numbers, without its {' and '.join(units)} signs"))
     if convert.decimal_mark(column) == ",":
         if column.origin.decimal != ",":
@@ -109,11 +114,13 @@ def _spelling_warnings(column: Column) -> list[Notice]:
 
 
 def _datetime(column: Column, untyped: UntypedTable) -> Typed:
-    day_first, warnings = convert.proven_day_order(column), []
+    day_first = convert.proven_day_order(column)
+    warnings = []
     if day_first is None and convert.has_day_order(column):
         day_first = _usual_day_order(column, untyped)
-        order = "day before the month" if day_first else "month before the day"
-        warnings = [] if day_first is None else [convert.notice(column, f"was read as dates with the {order}")]
+        if day_first is not None:
+            order = "day before the month" if day_first else "month before the day"
+            warnings.append(convert.notice(column, f"was read as dates with the {order}"))
     values = convert.as_dates(column, day_first, "which otherwise holds dates", _or_list(column))
     return Typed(values, Feature(name=column.name, type="datetime", day_first=day_first), warnings)
 
@@ -123,7 +130,9 @@ def _usual_day_order(column: Column, untyped: UntypedTable) -> bool | None:
     proven = {convert.proven_day_order(other) for other in untyped.columns.values()} - {None}
     if len(proven) == 1:
         return proven.pop()
-    return True if column.cells.str.contains(r"^\d+\.").all() else None
+    if column.cells.str.contains(r"^\d+\.").all():
+        return True
+    return None
 
 
 def _category(column: Column) -> Typed:
@@ -132,26 +141,30 @@ def _category(column: Column) -> Typed:
 
 
 def _metadata(column: Column, reason: str, remedy: str | None = None) -> Typed:
-    advice = f"; list it under {remedy} to measure it" if remedy else ""
-    warning = convert.notice(column, f"{reason}, so it is stored but not measured{advice}")
+    message = f"{reason}, so it is stored but not measured"
+    if remedy:
+        message += f"; list it under {remedy} to measure it"
+    warning = convert.notice(column, message)
     return Typed(convert.as_metadata(column, _lossless_kind(column)), warnings=[warning])
 
 
 def _lossless_kind(column: Column) -> Kind:
     """Sections 1.1 and 1.10 are the same number, so they stay text."""
     kind = convert.written_kind(column)
-    merges = kind == "number" and convert.as_kind(column, kind).n_unique() < column.cells.n_unique()
-    return "text" if merges else kind
+    if kind == "number" and convert.as_kind(column, kind).n_unique() < column.cells.n_unique():
+        return "text"
+    return kind
 
 
 def _category_warnings(column: Column, distinct: pl.Series) -> list[Notice]:
     if column.origin.syntax != "json" and numbers.may_be_numbers(column.cells):
         return [convert.notice(column, "holds numbers as or among text, and is measured as categories")]
     spelling = distinct.str.strip_chars().str.to_lowercase()
-    if len(repeated := spelling.filter(spelling.is_duplicated())):
-        twins = distinct.filter(spelling == repeated.min()).sort()
-        return [convert.notice(column, f'has both "{shorten(twins[0])}" and "{shorten(twins[1])}", as two categories')]
-    return []
+    repeated = spelling.filter(spelling.is_duplicated())
+    if repeated.is_empty():
+        return []
+    first, second = distinct.filter(spelling == repeated.min()).sort().head(2)
+    return [convert.notice(column, f'has both "{shorten(first)}" and "{shorten(second)}", as two categories')]
 
 
 def _or_list(column: Column) -> str:

@@ -21,6 +21,8 @@ from knn_service.tables.values import convert
 
 @dataclass(frozen=True)
 class Ids:
+    """The row ids that `find_ids` found for fitting or the survey, and their column. Both may be absent."""
+
     values: pl.Series | None = None
     column: str | None = None
 
@@ -29,24 +31,25 @@ def infer_table(source: Source, roles: Roles) -> Table:
     fields = _fields_by_column(roles)
     untyped = read_untyped(source, _wanted(roles, fields))
     _check_roles(untyped, roles, fields)
-    untyped, label_values = labels.drop_unlabeled(
-        untyped, labels.new_labels(labels.label_source(untyped, roles.label_column))
-    )
+    sent_labels = labels.new_labels(labels.label_source(untyped, roles.label_column))
+    untyped, label_values = labels.drop_unlabeled(untyped, sent_labels)
     ids = find_ids(untyped, roles)
-    weights = labels.row_weights(untyped.column(roles.weight_column, "weight_column")) if roles.weight_column else None
+    weights = labels.weights_in(untyped, roles.weight_column)
     typed = type_columns(untyped, roles, {roles.label_column, roles.weight_column, ids.column})
     schema = _schema(untyped, roles, typed, label_values, ids)
     values = {name: each.values for name, each in typed.items() if each.values is not None}
     numeric = [feature.name for feature in schema.numeric]
+    converted = {name: values[name] for name in numeric if name in values}
+    column_warnings = [warning for each in typed.values() for warning in each.warnings]
     return Table(
         schema,
-        narrowed(matrix.assemble(untyped, numeric, {name: values[name] for name in numeric if name in values})),
+        narrowed(matrix.assemble(untyped, numeric, converted)),
         tuple(values[feature.name] for feature in schema.categorical),
         tuple(values[name] for name in schema.metadata),
         label_values,
         ids.values,
         weights,
-        untyped.warnings + _id_warnings(ids, roles) + [warning for each in typed.values() for warning in each.warnings],
+        untyped.warnings + _id_warnings(ids, roles) + column_warnings,
     )
 
 
@@ -57,42 +60,46 @@ def find_ids(untyped: UntypedTable, roles: Roles) -> Ids:
         return Ids(labels.new_ids(untyped.column(roles.id_column, "id_column")), roles.id_column)
     taken = _fields_by_column(roles)
     names = [name for name in untyped.names if name.lower() == "id"] + list(filter(is_index_name, untyped.names))
-    for name in (name for name in names if name in untyped.columns and name not in taken):
-        if (values := labels.possible_ids(convert.present(untyped.columns[name]))) is not None:
-            return Ids(values, name)
+    for name in names:
+        if name in untyped.columns and name not in taken:
+            values = labels.possible_ids(convert.present(untyped.columns[name]))
+            if values is not None:
+                return Ids(values, name)
     return Ids()
 
 
-def type_columns(untyped: UntypedTable, roles: Roles, spoken_for: set[str | None]) -> dict[str, Typed]:
-    """Every other column, in order. The values of a feature that is in the untyped matrix stay there."""
+def type_columns(untyped: UntypedTable, roles: Roles, excluded: set[str | None]) -> dict[str, Typed]:
+    """Every column but the `excluded`, in order. A feature that is in `untyped.matrix` leaves its values there."""
     typed = _matrix_columns(untyped)
     for name in roles.ignore:
         warning: Notice = {"feature": name, "msg": f"Column '{shorten(name)}' is listed under ignore and was left out."}
         typed[name] = Typed(warnings=[warning])
     for name in untyped.names:
-        if name in untyped.columns and name not in spoken_for:
+        if name in untyped.columns and name not in excluded:
             work.checkpoint()
             typed[name] = infer(untyped.columns[name], roles, untyped)
     return {name: typed[name] for name in untyped.names if name in typed}
 
 
 def _matrix_columns(untyped: UntypedTable) -> dict[str, Typed]:
-    facts = zip(
-        untyped.in_matrix, matrix.empty_columns(untyped.matrix), matrix.whole_columns(untyped.matrix), strict=True
-    )
-    return {
-        name: Typed(warnings=no_value(name))
-        if empty
-        else Typed(feature=Feature(name=name, type="number", kind="integer" if whole else "number"))
-        for name, empty, whole in facts
-    }
+    are_empty = matrix.empty_columns(untyped.matrix)
+    are_whole = matrix.whole_columns(untyped.matrix)
+    typed = {}
+    for name, is_empty, is_whole in zip(untyped.in_matrix, are_empty, are_whole, strict=True):
+        if is_empty:
+            typed[name] = Typed(warnings=no_value(name))
+        else:
+            typed[name] = Typed(feature=Feature(name=name, type="number", kind="integer" if is_whole else "number"))
+    return typed
 
 
 def _fields_by_column(roles: Roles) -> dict[str, str]:
     """The request's field that names each column."""
     fields: dict[str, str] = {}
     for field, named in vars(roles).items():
-        for name in [named] if isinstance(named, str) else named or ():
+        if isinstance(named, str):
+            named = [named]
+        for name in named or ():
             if fields.setdefault(name, field) != field:
                 detail = f"Column '{shorten(name)}' is named under both {fields[name]} and {field}; choose one."
                 raise Invalid(detail, [Fault(field, f"also named under {fields[name]}")])
@@ -102,17 +109,17 @@ def _fields_by_column(roles: Roles) -> dict[str, str]:
 def _wanted(roles: Roles, fields: dict[str, str]) -> Wanted:
     verbatim = frozenset(fields.keys() - roles.numeric)
     return Wanted(
-        required=() if roles.label_column is None else (roles.label_column,),
+        required=tuple(name for name in fields if name == roles.label_column),
         optional=tuple(name for name in fields if name != roles.label_column),
         verbatim=verbatim,
         unmeasured=verbatim.difference(roles.categorical),
         nested=frozenset(roles.metadata),
         ignored=frozenset(roles.ignore),
-        vet=partial(_vet, roles),
+        check_early=partial(_check_early, roles),
     )
 
 
-def _vet(roles: Roles, start: Column) -> None:
+def _check_early(roles: Roles, start: Column) -> None:
     """Where values of two kinds are a fault, they stay one whatever follows."""
     if start.origin.field != "rows" or start.name in (roles.label_column, roles.id_column):
         labels.check_unmixed(start)
@@ -124,28 +131,34 @@ def _vet(roles: Roles, start: Column) -> None:
 
 
 def _check_roles(untyped: UntypedTable, roles: Roles, fields: dict[str, str]) -> None:
-    for column, given, choice in (
-        (roles.label_column, untyped.labels, ("labels", "label_column")),
-        (roles.id_column, untyped.ids, ("row_ids", "id_column")),
-    ):
-        if given and column is not None:
-            raise Invalid("Give {} or {}, not both.".format(*choice), [Fault(choice[1], "one too many")])
+    if untyped.labels and roles.label_column is not None:
+        raise _given_twice("labels", "label_column")
+    if untyped.ids and roles.id_column is not None:
+        raise _given_twice("row_ids", "id_column")
     names = {*untyped.names, *map(list_name, untyped.names)}
     for name, field in fields.items():
         if name not in names:
             raise no_such_column(name, field, untyped.names)
 
 
+def _given_twice(values_field: str, column_field: str) -> Invalid:
+    return Invalid(f"Give {values_field} or {column_field}, not both.", [Fault(column_field, "one too many")])
+
+
 def _schema(untyped: UntypedTable, roles: Roles, typed: dict[str, Typed], label_values: pl.Series, ids: Ids) -> Schema:
     features = tuple(each.feature for each in typed.values() if each.feature)
     if not features:
-        unmeasured = f" ({listing(list(typed))} cannot be measured as sent)" if typed else ""
-        detail = f"No feature is left{unmeasured}; send a column with values, or list one under numeric or categorical."
+        problem = "No feature is left"
+        if typed:
+            problem += f" ({listing(list(typed))} cannot be measured as sent)"
+        detail = f"{problem}; send a column with values, or list one under numeric or categorical."
         raise Invalid(detail, [Fault("rows", "no feature")])
     if len(features) > MAX_FEATURES:
         raise too_wide(len(features))
     others = {name: each.values for name, each in typed.items() if not each.feature}
-    id_kind: Any = None if ids.values is None else convert.kind_of(ids.values)
+    id_kind: Any = None
+    if ids.values is not None:
+        id_kind = convert.kind_of(ids.values)
     return Schema(
         features=features,
         metadata={name: convert.kind_of(values) for name, values in others.items() if values is not None},

@@ -36,15 +36,19 @@ def new_labels(column: Column) -> pl.Series:
 def known_labels(column: Column, kind: Kind, model: str) -> pl.Series:
     """Labels of a fitted model's kind, except that fractions may arrive for integers."""
     check_unmixed(column)
-    problem, advice = f"but the labels of {model} are {KIND_WORDS[kind]}", "Send labels of that kind"
-    if kind in ("text", "boolean"):
-        return _of_kind(column if kind == "text" else convert.present(column), kind, problem, advice)
+    problem = f"but the labels of {model} are {KIND_WORDS[kind]}"
+    advice = "Send labels of that kind"
+    if kind == "text":
+        return _of_kind(column, kind, problem, advice)
     column = convert.present(column)
-    if kind == "integer" and (integers := _if_integers(column)) is not None:
+    if kind == "boolean":
+        return _of_kind(column, kind, problem, advice)
+    if kind == "number":
+        return convert.as_numbers(column, problem, advice)
+    integers = _if_integers(column)
+    if integers is not None:
         return integers
-    values = convert.as_numbers(column, problem, advice)
-    whole = convert.as_integers(values)
-    return whole if kind == "integer" and whole.count() == values.count() else values
+    return _integers_if_whole(convert.as_numbers(column, problem, advice))
 
 
 def drop_unlabeled(untyped: UntypedTable, labels: pl.Series) -> tuple[UntypedTable, pl.Series]:
@@ -66,7 +70,9 @@ def drop_unlabeled(untyped: UntypedTable, labels: pl.Series) -> tuple[UntypedTab
 def possible_ids(column: Column) -> pl.Series | None:
     """The column as ids, if every row has a text or an integer of its own."""
     ids = _id_values(column)
-    return ids if column.mixed_numbers is None and not ids.has_nulls() and ids.n_unique() == len(ids) else None
+    if column.mixed_numbers is not None or ids.has_nulls() or ids.n_unique() < len(ids):
+        return None
+    return ids
 
 
 def new_ids(column: Column) -> pl.Series:
@@ -80,8 +86,15 @@ def known_ids(column: Column, kind: Kind, model: str) -> pl.Series:
     return _checked_ids(column, _of_kind(column, kind, problem, "Send ids of that kind"))
 
 
+def weights_in(untyped: UntypedTable, weight_column: str | None) -> np.ndarray | None:
+    if not weight_column:
+        return None
+    return row_weights(untyped.column(weight_column, "weight_column"))
+
+
 def row_weights(column: Column) -> np.ndarray:
-    problem, advice = "which holds the rows' weights", "Give every row a positive number, at least 1e-100"
+    problem = "which holds the rows' weights"
+    advice = "Give every row a positive number, at least 1e-100"
     weights = convert.as_numbers(convert.present(column), problem, advice)
     column.refuse((weights < 1 / MAX_MAGNITUDE).fill_null(True), problem, advice)
     return weights.to_numpy(writable=True)
@@ -95,9 +108,15 @@ def _written_labels(column: Column) -> pl.Series:
         return convert.as_integers(marked.cells)
     if kind == "number" or _are_measurements(marked):
         values = convert.as_numbers(marked, "whose other labels are numbers", "Correct it, or leave the cell empty")
-        whole = convert.as_integers(values)
-        return whole if whole.count() == values.count() else values
+        return _integers_if_whole(values)
     return column.cells
+
+
+def _integers_if_whole(values: pl.Series) -> pl.Series:
+    integers = convert.as_integers(values)
+    if integers.count() == values.count():
+        return integers
+    return values
 
 
 def _are_measurements(column: Column) -> bool:
@@ -112,13 +131,17 @@ def _if_integers(column: Column) -> pl.Series | None:
     if column.cells.dtype == pl.String and column.origin.syntax != "text":
         return None
     integers = convert.as_integers(column.cells)
-    return integers if integers.count() == column.cells.count() else None
+    if integers.count() < column.cells.count():
+        return None
+    return integers
 
 
 def _id_values(column: Column) -> pl.Series:
-    if column.cells.dtype in (pl.String, pl.Datetime):
-        integers = _if_integers(column) if column.cells.dtype == pl.String else None
-        return convert.as_text(column.cells) if integers is None else integers
+    if column.cells.dtype == pl.String:
+        integers = _if_integers(column)
+        return column.cells if integers is None else integers
+    if column.cells.dtype == pl.Datetime:
+        return convert.as_text(column.cells)
     return convert.as_integers(column.cells)
 
 
@@ -142,8 +165,12 @@ def _of_kind(column: Column, kind: Kind, problem: str, advice: str) -> pl.Series
 def check_unmixed(column: Column) -> None:
     if column.mixed_numbers is None:
         return
-    is_number = column.mixed_numbers.is_not_null()
-    sort = is_number if is_number.any() else column.cells.is_in(["true", "false"])
+    # Numbers are told from the rest or, where there are none, booleans from text.
+    group = column.mixed_numbers.is_not_null()
+    if not group.any():
+        group = column.cells.is_in(["true", "false"])
     sent = column.cells.is_not_null()
-    odd = sent & (sort != sort.filter(sent)[0])
-    column.refuse(odd if odd.any() else sent, "which mixes numbers, text or booleans", "Send values of one kind")
+    wrong = sent & (group != group.filter(sent)[0])
+    if not wrong.any():
+        wrong = sent
+    column.refuse(wrong, "which mixes numbers, text or booleans", "Send values of one kind")

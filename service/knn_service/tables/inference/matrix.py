@@ -28,17 +28,22 @@ def first_too_large(matrix: np.ndarray) -> tuple[int, int] | None:
     """The row and column of the first value that is infinite or past the largest magnitude."""
     if matrix.dtype.kind == "f":
         for rows in row_slices(matrix.shape):
-            if (wrong := np.abs(matrix[rows]) > np.float64(MAX_MAGNITUDE)).any():
+            wrong = np.abs(matrix[rows]) > np.float64(MAX_MAGNITUDE)
+            if wrong.any():
                 row, column = np.argwhere(wrong)[0].tolist()
                 return rows.start + row, column
     return None
 
 
 def assemble(untyped: UntypedTable, names: Sequence[str], converted: Mapping[str, pl.Series]) -> np.ndarray:
-    """The columns `names`, from the untyped matrix or from `converted`, checked for magnitude."""
-    matrix = untyped.matrix if list(names) == untyped.in_matrix else _gathered(untyped, names, converted)
-    if wrong := first_too_large(matrix):
-        row, name = wrong[0], names[wrong[1]]
+    """The columns `names`, from `untyped.matrix` or from `converted`, checked for magnitude."""
+    matrix = untyped.matrix
+    if list(names) != untyped.in_matrix:
+        matrix = _gathered(untyped, names, converted)
+    wrong = first_too_large(matrix)
+    if wrong:
+        row, column = wrong
+        name = names[column]
         place = f"{untyped.origin.place(row)} has {matrix[wrong]:g} in column '{shorten(name)}'"
         detail = f"{place}, which is infinite or past 1e100 in magnitude. Correct it, or leave the value out."
         raise Invalid(detail, [untyped.origin.fault(row, name, "expected a finite number of at most 1e100")])
@@ -66,5 +71,8 @@ def _columns_where_all(matrix: np.ndarray, test: Callable[[np.ndarray], np.ndarr
     for rows in row_slices(matrix.shape):
         if not passing.any():
             break
-        passing[passing] = test(matrix[rows] if passing.all() else matrix[rows][:, passing]).all(axis=0)
+        piece = matrix[rows]
+        if not passing.all():
+            piece = piece[:, passing]
+        passing[passing] = test(piece).all(axis=0)
     return passing

@@ -24,16 +24,31 @@ _WEB_NAMES = {
 
 def utf8_text(file: File) -> tuple[bytes, list[Notice]]:
     """The text without a byte-order mark, and with a line feed at every line's end."""
-    data, warnings = file.data, list[Notice]()
-    declared = _named(file.encoding) if file.encoding else None
-    if (declared and declared.name != "utf-8") or (wrong := _first_not_utf8(data)) is not None:
-        start = 0 if declared else max(0, (wrong or 0) - 1024)
-        data, name = _recoded(data, declared or _named(chardetng_py.detect(data[start : start + PIECE_BYTES // 4])))
-        advice = "" if declared else "; if its text looks wrong, set encoding"
-        warnings = [] if name == "utf-8" else [{"msg": f"The file was read as {name}{advice}."}]
+    data, warnings = _as_utf8(file)
     if data.count(b"\0", 0, 256) > 2:
         raise Invalid("The file is not text; send its Content-Type, or set encoding if it is UTF-16 without a mark.")
     return _with_line_feeds(data.removeprefix(codecs.BOM_UTF8)), warnings
+
+
+def _as_utf8(file: File) -> tuple[bytes, list[Notice]]:
+    if file.encoding:
+        declared = _named(file.encoding)
+        if declared.name == "utf-8" and _first_not_utf8(file.data) is None:
+            return file.data, []
+        return _recoded_with_warning(file.data, declared, advice="")
+    wrong = _first_not_utf8(file.data)
+    if wrong is None:
+        return file.data, []
+    start = max(0, wrong - 1024)
+    guessed = _named(chardetng_py.detect(file.data[start : start + PIECE_BYTES // 4]))
+    return _recoded_with_warning(file.data, guessed, advice="; if its text looks wrong, set encoding")
+
+
+def _recoded_with_warning(data: bytes, encoding: webencodings.Encoding, advice: str) -> tuple[bytes, list[Notice]]:
+    recoded, name = _recoded(data, encoding)
+    if name == "utf-8":
+        return recoded, []
+    return recoded, [{"msg": f"The file was read as {name}{advice}."}]
 
 
 def _named(label: str) -> webencodings.Encoding:

@@ -26,7 +26,6 @@ from knn_service.tables.untyped import (
 )
 
 _ORIGIN = Origin("typed")
-_NARROW = (pl.UInt8, pl.Float32)
 
 
 @contextmanager
@@ -55,8 +54,11 @@ def read_parquet(file: File, wanted: Wanted) -> UntypedTable:
 def read_arrow(file: File, wanted: Wanted) -> UntypedTable:
     with reading("Arrow IPC"):
         sizes.admit(sizes.of_arrow(file.data), file.max_bytes)
-        read = pl.read_ipc if file.data.startswith(b"ARROW1") else pl.read_ipc_stream
-        return read_frame(read(io.BytesIO(file.data)), wanted, file.max_bytes)
+        if file.data.startswith(b"ARROW1"):
+            frame = pl.read_ipc(io.BytesIO(file.data))
+        else:
+            frame = pl.read_ipc_stream(io.BytesIO(file.data))
+        return read_frame(frame, wanted, file.max_bytes)
 
 
 def read_frame(frame: pl.DataFrame, wanted: Wanted, limit: int) -> UntypedTable:
@@ -66,12 +68,17 @@ def read_frame(frame: pl.DataFrame, wanted: Wanted, limit: int) -> UntypedTable:
     floats: dict[str, pl.Series] = {}
     others: dict[str, pl.Series] = {}
     for name, cells in zip(wanted.spelled(frame.columns), frame.get_columns(), strict=True):
-        parts = _flattened(name, cells.rename(""), wanted) if wanted.reads(name) else {}
-        names += parts or [name]
-        for part_name, part in parts.items():
-            if wanted.reads(part_name):
-                is_float = part.dtype.is_numeric() and wanted.may_be_float(part_name)
-                (floats if is_float else others)[part_name] = part
+        if not wanted.reads(name):
+            names.append(name)
+            continue
+        parts = _flattened(name, cells.rename(""), wanted)
+        names.extend(parts)
+        for part_name in filter(wanted.reads, parts):
+            part = parts[part_name]
+            if part.dtype.is_numeric() and wanted.may_be_float(part_name):
+                floats[part_name] = part
+            else:
+                others[part_name] = part
     check_names([name for name in names if wanted.reads(name)])
     # Dictionary encoding stores a long text once for any number of rows.
     sizes.admit(sum(_text_bytes(cells) for cells in others.values()), limit)
@@ -81,10 +88,7 @@ def read_frame(frame: pl.DataFrame, wanted: Wanted, limit: int) -> UntypedTable:
 
 def matrix_of(columns: list[pl.Series], length: int) -> np.ndarray:
     """Numeric columns side by side, with NaN for null."""
-    dtypes = {column.dtype for column in columns}
-    dtype = dtypes.pop() if len(dtypes) == 1 and next(iter(dtypes)) in _NARROW else pl.Float64()
-    if dtype == pl.UInt8 and any(column.has_nulls() for column in columns):
-        dtype = pl.Float32()
+    dtype = _common_dtype(columns)
     frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)}).cast(dtype)
     number_type = pl.Series(dtype=dtype).to_numpy().dtype
     work.reserve(length * len(columns) * number_type.itemsize)
@@ -93,6 +97,16 @@ def matrix_of(columns: list[pl.Series], length: int) -> np.ndarray:
         work.checkpoint()
         matrix[rows] = frame[rows].to_numpy()
     return matrix
+
+
+def _common_dtype(columns: list[pl.Series]) -> pl.DataType:
+    """Float64, unless all of the columns are bytes or all are Float32. Bytes cannot hold NaN."""
+    dtypes = {column.dtype for column in columns}
+    if dtypes == {pl.UInt8()} and not any(column.has_nulls() for column in columns):
+        return pl.UInt8()
+    if dtypes in ({pl.UInt8()}, {pl.Float32()}):
+        return pl.Float32()
+    return pl.Float64()
 
 
 def simplified(name: str, cells: pl.Series) -> pl.Series:
@@ -123,23 +137,38 @@ def _flattened(name: str, cells: pl.Series, wanted: Wanted) -> dict[str, pl.Seri
     if cells.dtype == pl.Duration:
         return {name: cells.dt.total_microseconds() / 1e6}
     if (cells.dtype.is_nested() or cells.dtype == pl.Binary) and name in wanted.nested:
-        texts = [None if value is None else orjson.dumps(value, default=str).decode() for value in cells.to_list()]
-        return {name: pl.Series(texts, dtype=pl.String)}
+        return {name: pl.Series(list(map(_json_text, cells.to_list())), dtype=pl.String)}
     if cells.dtype not in (pl.List, pl.Array) or name in wanted.unmeasured:
         return {name: cells}
-    lengths = cells.list.len() if cells.dtype == pl.List else cells.arr.len()
-    length = wanted.lists.get(name) or next(iter(lengths.drop_nulls().head(1)), 0)
-    if (wrong := (lengths != length).arg_true()).len():
-        advice = "" if wanted.features else ", or list it under metadata or ignore"
-        problem = f"has a list of {lengths[wrong[0]]} in '{shorten(name)}'; give every row a list of {length}{advice}"
-        faults = [_ORIGIN.fault(wrong[0], name, "wrong length")]
-        raise UnusableColumn(name, f"{_ORIGIN.place(wrong[0])} {problem}.", faults)
+    length = _list_length(name, cells, wanted)
     items = item_names(name, length)
     if not items:
         return {name: pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))}
-    work.reserve(8 * len(cells) * len(items))
-    arrays = cells.list.to_array(len(items)) if cells.dtype == pl.List else cells
-    return dict(zip(items, arrays.arr.to_struct(item_names("", length)).struct.unnest().get_columns(), strict=True))
+    work.reserve(8 * len(cells) * length)
+    if cells.dtype == pl.List:
+        cells = cells.list.to_array(length)
+    columns = cells.arr.to_struct(item_names("", length)).struct.unnest().get_columns()
+    return dict(zip(items, columns, strict=True))
+
+
+def _json_text(value: object) -> str | None:
+    if value is None:
+        return None
+    return orjson.dumps(value, default=str).decode()
+
+
+def _list_length(name: str, cells: pl.Series, wanted: Wanted) -> int:
+    """The length that all of the column's lists must have: the model's, or else that of the first."""
+    lengths = cells.list.len() if cells.dtype == pl.List else cells.arr.len()
+    length = wanted.lists.get(name) or next(iter(lengths.drop_nulls().head(1)), 0)
+    wrong = (lengths != length).arg_true()
+    if wrong.is_empty():
+        return length
+    row = wrong[0]
+    problem = f"has a list of {lengths[row]} in '{shorten(name)}'; give every row a list of {length}"
+    if not wanted.features:
+        problem += ", or list it under metadata or ignore"
+    raise UnusableColumn(name, f"{_ORIGIN.place(row)} {problem}.", [_ORIGIN.fault(row, name, "wrong length")])
 
 
 def _text_bytes(cells: pl.Series) -> int:

@@ -3,6 +3,8 @@
 import io
 import re
 import zipfile
+from collections.abc import Iterator
+from functools import partial
 
 import fastexcel
 import polars as pl
@@ -23,13 +25,15 @@ _ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*(\d+)""")
 def read_xlsx(file: File, wanted: Wanted) -> UntypedTable:
     with reading("an xlsx workbook"):
         sizes.admit(sizes.of_zip(file.data), file.max_bytes)
-        grid, has_errors = _look_ahead(file.data)
-        sizes.admit(_CELL_BYTES * grid, file.max_bytes)
+        cell_count, has_errors = _look_ahead(file.data)
+        sizes.admit(_CELL_BYTES * cell_count, file.max_bytes)
         book = fastexcel.read_excel(file.data)
         name, text = _chosen_sheet(book, wanted)
-        sizes.admit(sum(int(column.str.len_bytes().cast(pl.Int64).sum()) for column in text), file.max_bytes)
+        text_bytes = sum(int(column.str.len_bytes().cast(pl.Int64).sum()) for column in text)
+        sizes.admit(text_bytes, file.max_bytes)
         data = _exact(text, _load(book, name, "float")).write_csv(include_header=False).encode()
-    untyped = read_delimited(File(data, feature_names=file.feature_names, separator=",", decimal=file.decimal), wanted)
+    as_csv = File(data, feature_names=file.feature_names, separator=",", decimal=file.decimal)
+    untyped = read_delimited(as_csv, wanted)
     if len(book.sheet_names) > 1:
         untyped.warnings.append({"msg": f"Of the workbook's sheets, only '{shorten(name)}' was read."})
     if has_errors:
@@ -42,19 +46,28 @@ def _look_ahead(data: bytes) -> tuple[int, bool]:
 
     fastexcel allocates the whole rectangle, so one far cell could take all memory, and it gives errors as blanks.
     """
-    largest, has_errors = 0, False
+    largest = 0
+    has_errors = False
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for member in archive.infolist():
-            rows, columns, tail = 0, 0, b""
-            with archive.open(member) as stream:
-                while piece := stream.read(2**17):
-                    work.checkpoint()
-                    text, tail = tail + piece, piece[-64:]
-                    has_errors |= b' t="e"' in text
-                    rows = max([rows, *map(int, set(_ROW.findall(text)))])
-                    columns = max([columns, *map(_column_number, set(_COLUMN.findall(text)))])
+            rows = columns = 0
+            for text in _overlapping_pieces(archive, member):
+                has_errors |= b' t="e"' in text
+                rows = max([rows, *map(int, set(_ROW.findall(text)))])
+                columns = max([columns, *map(_column_number, set(_COLUMN.findall(text)))])
             largest = max(largest, rows * columns)
     return largest, has_errors
+    return largest, has_errors
+
+
+def _overlapping_pieces(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    """Each piece starts with the end of the last, so that no cell's address is cut in two."""
+    overlap = b""
+    with archive.open(member) as stream:
+        for piece in iter(partial(stream.read, 2**17), b""):
+            work.checkpoint()
+            yield overlap + piece
+            overlap = piece[-64:]
 
 
 def _column_number(letters: bytes) -> int:
@@ -63,10 +76,12 @@ def _column_number(letters: bytes) -> int:
 
 def _chosen_sheet(book: fastexcel.ExcelReader, wanted: Wanted) -> tuple[str, pl.DataFrame]:
     """The first sheet that names a required column or, with none required, has several; else the first in use."""
-    required, first = {folded(name) for name in wanted.required}, None
+    required = {folded(name) for name in wanted.required}
+    first = None
     for name in book.sheet_names:
         work.checkpoint()
-        if (text := _load(book, name, "string")).is_empty():
+        text = _load(book, name, "string")
+        if text.is_empty():
             continue
         names = (folded(cell) for row in text.head(50).rows() for cell in row if cell)
         if required.intersection(names) or (not required and text.width > 1):
@@ -83,7 +98,8 @@ def _load(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.
 
 def _exact(text: pl.DataFrame, floats: pl.DataFrame) -> pl.DataFrame:
     """fastexcel rounds the numbers that it gives as text, so those are taken from a second reading."""
-    cells, numbers = pl.concat(text.get_columns()), pl.concat(floats.get_columns())
+    cells = pl.concat(text.get_columns())
+    numbers = pl.concat(floats.get_columns())
     rounded = (cells.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     exact = numbers.cast(pl.String).zip_with(rounded, cells)
     frame = pl.DataFrame({str(place): exact.slice(place * len(text), len(text)) for place in range(text.width)})

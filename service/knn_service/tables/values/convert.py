@@ -42,8 +42,10 @@ def loose_numbers(column: Column) -> pl.Series:
     cells = column.cells
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64)
+    if column.mixed_numbers is not None and (cells.dtype != pl.String or column.origin.syntax == "json"):
+        return column.mixed_numbers
     if cells.dtype != pl.String or column.origin.syntax == "json":
-        return cells.clear(len(cells)).cast(pl.Float64) if column.mixed_numbers is None else column.mixed_numbers
+        return cells.clear(len(cells)).cast(pl.Float64)
     return numbers.written_numbers(cells, decimal_mark(column))
 
 
@@ -54,7 +56,9 @@ def decimal_mark(column: Column) -> Mark | None:
     if numbers.plain_numbers(column.cells, column.origin.decimal).count() == column.cells.count():
         return column.origin.decimal
     proven = numbers.proven_marks([column.cells])
-    return proven.pop() if len(proven) == 1 else column.origin.decimal
+    if len(proven) == 1:
+        return proven.pop()
+    return column.origin.decimal
 
 
 def as_numbers(column: Column, problem: str, advice: str) -> pl.Series:
@@ -88,7 +92,9 @@ def loose_dates(column: Column, day_first: bool) -> pl.Series:
         return dates.moment_seconds(cells)
     if cells.dtype != pl.String:
         return cells.clear(len(cells)).cast(pl.Float64)
-    return dates.iso_seconds(cells) if column.origin.syntax == "json" else dates.spelled_seconds(cells, day_first)
+    if column.origin.syntax == "json":
+        return dates.iso_seconds(cells)
+    return dates.spelled_seconds(cells, day_first)
 
 
 def has_day_order(column: Column) -> bool:
@@ -100,8 +106,11 @@ def proven_day_order(column: Column) -> bool | None:
     if not has_day_order(column):
         return None
     distinct = replace(column, cells=column.cells.unique())
-    by_day, by_month = (loose_dates(distinct, day_first).count() for day_first in (True, False))
-    return None if by_day == by_month else by_day > by_month
+    by_day = loose_dates(distinct, day_first=True).count()
+    by_month = loose_dates(distinct, day_first=False).count()
+    if by_day == by_month:
+        return None
+    return by_day > by_month
 
 
 def as_dates(column: Column, day_first: bool | None, problem: str, advice: str) -> pl.Series:
@@ -122,7 +131,8 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.Datetime:
         return _shown(dates.moment_seconds(cells), shown_datetime)
     # polars writes fractions as Python does, until either turns to exponents.
-    whole, is_fraction = as_integers(cells), (cells != cells.floor()) & (cells.abs() >= 1e-4)
+    whole = as_integers(cells)
+    is_fraction = (cells != cells.floor()) & (cells.abs() >= 1e-4)
     text = cells.cast(pl.String).zip_with(is_fraction.fill_null(False), whole.cast(pl.String))
     return text.fill_null(_shown(cells.set(text.is_not_null(), None), scalar_text))
 
@@ -147,17 +157,23 @@ def as_categories(column: Column, kind: Kind) -> pl.Series:
 
 def as_metadata(column: Column, kind: Kind) -> pl.Series:
     """`as_kind`, with text spelled as categories are, so that one filter serves both."""
-    return _canonical(as_text(column.cells)) if kind == "text" else as_kind(column, kind)
+    if kind == "text":
+        return _canonical(as_text(column.cells))
+    return as_kind(column, kind)
 
 
 def as_integers(cells: pl.Series) -> pl.Series:
     """Int64, with null for every cell that is no whole number of 64 bits, or whose text says more, as 007 does."""
     if cells.dtype == pl.String:
         integers = cells.cast(pl.Int64, strict=False)
-        return integers if integers.cast(pl.String).equals(cells) else _integer_text(cells).cast(pl.Int64, strict=False)
+        if integers.cast(pl.String).equals(cells):
+            return integers
+        return _integer_text(cells).cast(pl.Int64, strict=False)
     if cells.dtype == pl.Float64:
         return cells.set((cells != cells.floor()) | (cells.abs() >= float(INTEGER_LIMIT)), None).cast(pl.Int64)
-    return cells if cells.dtype == pl.Int64 else cells.clear(len(cells)).cast(pl.Int64)
+    if cells.dtype == pl.Int64:
+        return cells
+    return cells.clear(len(cells)).cast(pl.Int64)
 
 
 def as_booleans(cells: pl.Series) -> pl.Series:
@@ -170,8 +186,10 @@ def as_kind(column: Column, kind: Kind) -> pl.Series:
     """The cells as `DTYPES[kind]`, with null for those that are not of that kind."""
     if column.cells.dtype == DTYPES[kind]:
         return column.cells
+    if kind == "number" and column.cells.dtype == pl.String:
+        return _plain(column)
     if kind == "number":
-        return _plain(column) if column.cells.dtype == pl.String else loose_numbers(column)
+        return loose_numbers(column)
     return {"text": as_text, "integer": as_integers, "boolean": as_booleans}[kind](column.cells)
 
 
@@ -181,14 +199,22 @@ def written_kind(column: Column) -> Kind:
         return kind_of(column.cells)
     few = replace(column, cells=column.cells.drop_nulls().head(_FEW))
     kinds: tuple[Kind, ...] = ("integer", "number", "boolean")
-    fitting = (kind for kind in kinds if all(as_kind(c, kind).count() == c.cells.count() for c in (few, column)))
-    return next(fitting, "text")
+    for kind in kinds:
+        if _is_all(few, kind) and _is_all(column, kind):
+            return kind
+    return "text"
+
+
+def _is_all(column: Column, kind: Kind) -> bool:
+    return as_kind(column, kind).count() == column.cells.count()
 
 
 def _canonical(text: pl.Series) -> pl.Series:
     if not text.str.len_bytes().equals(text.str.len_chars()):
         text = text.str.normalize("NFC")
-    return text.replace(BOOLEAN_SPELLINGS) if text.is_in(list(BOOLEAN_SPELLINGS)).any() else text
+    if text.is_in(list(BOOLEAN_SPELLINGS)).any():
+        return text.replace(BOOLEAN_SPELLINGS)
+    return text
 
 
 def _integer_text(text: pl.Series) -> pl.Series:

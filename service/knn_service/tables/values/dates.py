@@ -1,4 +1,7 @@
-"""Dates and times in their usual spellings, as seconds since 1970."""
+"""Dates and times in their usual spellings, as seconds since 1970.
+
+The spellings are written out by hand because polars, left to infer a format, reads 4 of the 12 that were tried.
+"""
 
 from functools import cache
 
@@ -18,7 +21,9 @@ _CLOCK = (
 )
 _TIME = rf"(?:(?:t|,?\s+(?:at\s+)?){_CLOCK})?$"
 _WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
-_DAY, _YEAR, _NAME = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)", r"(?P<month>[a-z]{3,9})\.?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_NAME = r"(?P<month>[a-z]{3,9})\.?"
 _SPELLINGS = (
     rf"^(?P<year>\d{{4}})[-/.년年]\s?(?P<month>\d\d?|[a-z]{{3,9}})[-/.월月]\s?{_DAY}[.일日]?{_TIME}",
     rf"{_WEEKDAY}{_DAY}\.?[-/ ]?{_NAME},?[-/ ]?{_YEAR}{_TIME}",
@@ -72,7 +77,9 @@ def depends_on_order(text: pl.Series) -> bool:
 def _iso_text(parts: pl.DataFrame) -> pl.Series:
     if "year" not in parts.columns:
         parts = parts.with_columns(year=pl.lit("1970"), month=pl.lit("1"), day=pl.lit("1"))
-    year, hour, half = pl.col("year"), pl.col("hour").fill_null("0").cast(pl.Int32, strict=False), pl.col("half")
+    year = pl.col("year")
+    hour = pl.col("hour").fill_null("0").cast(pl.Int32, strict=False)
+    half = pl.col("half")
     century = pl.when(year.str.len_bytes() == 4).then(pl.lit("")).when(year < "69").then(pl.lit("20"))
     hour = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + 12 * (half == "p").cast(pl.Int32))
     iso = pl.format(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import product
 
+import numpy as np
 import polars as pl
 
 from knn_service.tables.untyped import Mark
@@ -32,7 +33,9 @@ def without_markers(text: pl.Series) -> pl.Series:
 def sample(cells: pl.Series) -> pl.Series:
     """Enough of a column's values to rule a type out cheaply."""
     present = cells.drop_nulls()
-    return present if len(present) <= SAMPLE_CELLS else present.sample(SAMPLE_CELLS, seed=0)
+    if len(present) <= SAMPLE_CELLS:
+        return present
+    return present.sample(SAMPLE_CELLS, seed=0)
 
 
 def plain_numbers(text: pl.Series, mark: Mark | None) -> pl.Series:
@@ -77,10 +80,23 @@ def proven_marks(columns: Iterable[pl.Series]) -> set[Mark]:
         return set()
     text = without_markers(pl.concat(stacked, rechunk=True).str.strip_chars())
     text = text.set(text.str.contains(_IP_ADDRESS), None)
-    marks: tuple[Mark, ...] = (".", ",")
-    dot, comma = (written_numbers(text, mark).is_not_null().to_numpy().reshape(len(stacked), -1) for mark in marks)
-    present = text.is_not_null().to_numpy().reshape(len(stacked), -1).sum(axis=1)
-    proofs = [
-        (own.sum(axis=1) >= 0.9 * present) & (own & ~other).any(axis=1) for own, other in [(dot, comma), (comma, dot)]
-    ]
-    return {mark for mark, proof in zip(marks, proofs, strict=True) if proof.any()}
+    shape = (len(stacked), -1)
+    filled = text.is_not_null().to_numpy().reshape(shape).sum(axis=1)
+    with_dot = written_numbers(text, ".").is_not_null().to_numpy().reshape(shape)
+    with_comma = written_numbers(text, ",").is_not_null().to_numpy().reshape(shape)
+    proven: set[Mark] = set()
+    if _is_needed(with_dot, with_comma, filled):
+        proven.add(".")
+    if _is_needed(with_comma, with_dot, filled):
+        proven.add(",")
+    return proven
+
+
+def _is_needed(with_mark: np.ndarray, with_other: np.ndarray, filled: np.ndarray) -> bool:
+    """Whether a mark reads nearly all of some column, and a cell of it that the other mark does not read.
+
+    `with_mark` and `with_other` are (columns, rows), and `filled` counts each column's values.
+    """
+    reads_nearly_all = with_mark.sum(axis=1) >= 0.9 * filled
+    reads_more = (with_mark & ~with_other).any(axis=1)
+    return bool((reads_nearly_all & reads_more).any())

@@ -43,7 +43,9 @@ def shown_category(text: str | None, kind: Kind) -> Any:
     except ValueError:
         return text
     fits = isinstance(number, float) or -INTEGER_LIMIT <= number < INTEGER_LIMIT
-    return number if fits and scalar_text(number) == text else text
+    if fits and scalar_text(number) == text:
+        return number
+    return text
 
 
 def datetime_seconds(text: str) -> float | None:
@@ -57,12 +59,18 @@ def datetime_seconds(text: str) -> float | None:
             moment = datetime.fromisoformat(text)
     except ValueError:
         return None
-    since = moment - (_EPOCH.replace(tzinfo=UTC) if moment.tzinfo else _EPOCH)
+    epoch = _EPOCH
+    if moment.tzinfo:
+        epoch = epoch.replace(tzinfo=UTC)
+    since = moment - epoch
     return (since // _MICROSECOND) / 1e6
 
 
 def shown_datetime(seconds: float) -> str:
     """ISO 8601 in UTC, and a plain date at midnight."""
-    since = min(max(timedelta(seconds=min(max(seconds, -1e12), 1e12)), datetime.min - _EPOCH), datetime.max - _EPOCH)
+    seconds = min(max(seconds, -1e12), 1e12)  # what a timedelta holds
+    since = min(max(timedelta(seconds=seconds), datetime.min - _EPOCH), datetime.max - _EPOCH)
     moment = _EPOCH + since
-    return moment.date().isoformat() if moment.time() == time() else moment.isoformat()
+    if moment.time() == time():
+        return moment.date().isoformat()
+    return moment.isoformat()

@@ -5,20 +5,24 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
 
+from knn_service import work
 from knn_service.errors import Fault, Invalid, listing
-from knn_service.tables.readers.csv.layout import Layout, Record, records
+from knn_service.tables.readers.csv.layout import Layout, TextRow, text_rows
+from knn_service.tables.untyped import counted, no_rows
 
 CHUNK_BYTES = 2**22
-_QUOTE, _LINE_FEED = b'"\n'
+_QUOTE = ord('"')
+_LINE_FEED = ord("\n")
 
 
 @dataclass
 class Chunk:
-    """Whole rows. polars parses them; what it would pad or refuse is first rewritten by `tidy`."""
+    """Whole rows, for one thread to parse. What polars would pad or refuse is first rewritten by `tidy`."""
 
     data: memoryview
     layout: Layout
@@ -33,10 +37,14 @@ class Chunk:
 
     @property
     def row_count(self) -> int:
-        return self.line_count if self.lines is None else len(self.lines)
+        if self.lines is None:
+            return self.line_count
+        return len(self.lines)
 
     def line_of(self, row: int) -> int:
-        return self.first_line + row if self.lines is None else int(self.lines[row])
+        if self.lines is None:
+            return self.first_line + row
+        return int(self.lines[row])
 
     def check_quotes(self) -> None:
         """A quoted cell must end at its closing quote. Both parsers would take what follows, and drop quotes."""
@@ -68,38 +76,44 @@ class Chunk:
             frame = pl.read_csv(text, has_header=False, skip_lines=1, schema=schema, separator=self.layout.separator)
         except pl.exceptions.PolarsError:
             return None
-        return frame if self.lines is not None or self._is_faithful(frame) else None
+        if self.lines is None and not self._is_faithful(frame):
+            return None
+        return frame
 
     def tidy(self) -> None:
         """Rewrite the rows without blank lines, padding or unusual quoting, and refuse one of the wrong length."""
-        written, lines = io.StringIO(), []
+        written = io.StringIO()
+        lines = []
         writer = csv.writer(written, delimiter=self.layout.separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        for record in self._records():
-            if any(record.cells):
-                writer.writerow(self._full_width(record))
-                lines.append(record.line)
-            elif len(record.cells) > 1 or self.layout.width == 1:
+        for row in self._text_rows():
+            if any(row.cells):
+                writer.writerow(self._full_width(row))
+                lines.append(row.line)
+            elif len(row.cells) > 1 or self.layout.width == 1:
                 self.blank_rows += 1
-        self.data, self.lines = memoryview(written.getvalue().encode()), np.array(lines, np.int64)
+        self.data = memoryview(written.getvalue().encode())
+        self.lines = np.array(lines, np.int64)
 
-    def _records(self) -> Iterator[Record]:
+    def _text_rows(self) -> Iterator[TextRow]:
         line = self.first_line
         try:
-            for record in records(str(self.data, "utf-8"), self.layout.separator, line):
-                line = record.next_line
-                yield record
+            for row in text_rows(str(self.data, "utf-8"), self.layout.separator, line):
+                line = row.next_line
+                yield row
         except csv.Error:
             detail = f"Line {line} of the file starts a cell of over {csv.field_size_limit():,} characters; shorten it."
             raise Invalid(detail, [Fault("file", "cell too long", row=line)]) from None
 
-    def _full_width(self, record: Record) -> list[str]:
-        cells, names, width = record.cells, self.layout.names, self.layout.width
+    def _full_width(self, row: TextRow) -> list[str]:
+        cells = row.cells
+        names = self.layout.names
+        width = self.layout.width
         if len(names) <= len(cells) <= width and not any(cells[len(names) :]):
             return cells + [""] * (width - len(cells))
         advice = "quote any cell that holds the separator" if len(cells) > len(names) else "complete or remove it"
-        count = f"{len(cells)} cell{'' if len(cells) == 1 else 's'}"
-        detail = f"Line {record.line} of the file has {count} for {len(names)} columns ({listing(names)}); {advice}."
-        raise Invalid(detail, [Fault("file", f"expected {len(names)} cells, got {len(cells)}", row=record.line)])
+        count = counted(len(cells), "cell")
+        detail = f"Line {row.line} of the file has {count} for {len(names)} columns ({listing(names)}); {advice}."
+        raise Invalid(detail, [Fault("file", f"expected {len(names)} cells, got {len(cells)}", row=row.line)])
 
     def _is_faithful(self, frame: pl.DataFrame) -> bool:
         """polars fills a short row with nulls, so only a null in the last column calls for counting the cells."""
@@ -117,22 +131,50 @@ class Chunk:
 def _has_blank_row(frame: pl.DataFrame) -> bool:
     blank = pl.repeat(True, len(frame), eager=True)
     for column in frame:
-        blank &= column.str.contains(r"^\s*$").fill_null(True) if column.dtype == pl.String else column.is_null()
+        if column.dtype == pl.String:
+            blank &= column.str.contains(r"^\s*$").fill_null(True)
+        else:
+            blank &= column.is_null()
         if not blank.any():
             return False
     return True
 
 
 def _wrong_quote(line: int, is_closed: bool) -> Invalid:
-    problem = "is followed by more text once it is closed" if is_closed else "is never closed"
+    if is_closed:
+        problem = "is followed by more text once it is closed"
+        message = "misplaced quote"
+    else:
+        problem = "is never closed"
+        message = "unclosed quote"
     advice = 'enclose the whole cell in quotes and double each quote inside it, as in "5"" nail"'
     detail = f"Line {line} of the file opens a quote that {problem}; {advice}."
-    return Invalid(detail, [Fault("file", "misplaced quote" if is_closed else "unclosed quote", row=line)])
+    return Invalid(detail, [Fault("file", message, row=line)])
+
+
+def checked_chunks(data: bytes, layout: Layout) -> list[Chunk]:
+    """All of the file's rows, with their lines numbered and their quotes checked."""
+    chunks = list(cut(data, layout, CHUNK_BYTES))
+    if not chunks:
+        raise no_rows()
+    line_counts = work.in_parallel(lambda chunk: chunk.line_count, chunks)
+    first_lines = accumulate(line_counts, initial=layout.first_line)
+    for chunk, first_line in zip(chunks, first_lines, strict=False):
+        chunk.first_line = first_line
+    if data.find(b'"', layout.start) >= 0:
+        work.in_parallel(Chunk.check_quotes, chunks)
+    return chunks
+
+
+def first_rows(chunks: list[Chunk]) -> list[int]:
+    """The number of each chunk's first row."""
+    return list(accumulate((chunk.row_count for chunk in chunks[:-1]), initial=0))
 
 
 def cut(data: bytes, layout: Layout, size: int) -> Iterator[Chunk]:
     """Chunks of about `size` bytes that end at a line's end, outside quotes."""
-    start, stop = layout.start, len(data)
+    start = layout.start
+    stop = len(data)
     while stop > start and data[stop - 1] in b"\r\n\x1a" and len(data) - stop < 4096:
         stop -= 1
     while start < stop:
@@ -143,10 +185,14 @@ def cut(data: bytes, layout: Layout, size: int) -> Iterator[Chunk]:
 
 def _row_end(data: bytes, start: int, least: int, stop: int) -> int:
     end = data.find(b"\n", least, stop) + 1 or stop
-    quotes = data.count(b'"', start, end) if data.find(b'"', start, end) >= 0 else 0
+    if data.find(b'"', start, end) < 0:  # quicker than counting
+        return end
+    quotes = data.count(b'"', start, end)
     while quotes % 2 and end < stop:
-        if (closing := data.find(b'"', end, stop)) < 0:
+        closing = data.find(b'"', end, stop)
+        if closing < 0:
             break  # a lone quote inside a cell, as in 5" nail
-        start, end = end, data.find(b"\n", closing, stop) + 1 or stop
+        start = end
+        end = data.find(b"\n", closing, stop) + 1 or stop
         quotes += data.count(b'"', start, end)
     return end

@@ -12,16 +12,22 @@ import orjson
 from knn_service.errors import Invalid, listing, shorten
 from knn_service.tables.readers.json.scanner import pieces
 from knn_service.tables.source import JsonRows
-from knn_service.tables.untyped import Origin, UnusableColumn, Wanted, check_width, item_names, list_name
+from knn_service.tables.untyped import Origin, UnusableColumn, Wanted, check_width, counted, item_names, list_name
 
 
 def getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
-    return itemgetter(*keys) if len(keys) > 1 else lambda row: [row[key] for key in keys]
+    """`itemgetter`, but giving a sequence for any number of keys."""
+    if len(keys) > 1:
+        return itemgetter(*keys)
+    return lambda row: [row[key] for key in keys]
 
 
 @dataclass
 class Shape:
-    """The columns of some JSON rows, and how to bring each row into their order."""
+    """The columns of some JSON rows, and how the reader brings each row into their order.
+
+    `positions` names the values of a row as it is sent. `names` has each list's items in place of the list.
+    """
 
     source: JsonRows
     wanted: Wanted
@@ -32,7 +38,7 @@ class Shape:
         head = next(pieces(self.source.rows, long_integers=False))
         self._check_row(0, head[0])
         self.positions = self._positions(head[0])
-        self.closed = self.wanted.features is None and not self.source.feature_names
+        self.needs_same_keys = self.wanted.features is None and not self.source.feature_names
         if self.wanted.features is None:
             self.lists = {name: item_names(name, size) for name, size in self._list_lengths(head).items()}
         else:
@@ -40,18 +46,18 @@ class Shape:
         self.names = self._names(head)
         self.origin = replace(self.origin, key_of=self._key_of)
 
-    def aligned(self, long_integers: bool) -> Iterator[tuple[int, Sequence[Sequence[Any]]]]:
+    def aligned(self, long_integers: bool) -> Iterator[Sequence[Sequence[Any]]]:
         """Pieces of rows, each row with a value per name."""
         start = 0
         for piece in pieces(self.source.rows, long_integers):
-            yield start, self._at_once(piece) or [self._align(row, values) for row, values in enumerate(piece, start)]
+            yield self._at_once(piece) or [self._align(row, values) for row, values in enumerate(piece, start)]
             start += len(piece)
 
     def cells(self, name: str, values: list[Any]) -> list[Any]:
         """Lists and objects in metadata are kept as JSON text."""
         if name not in self.wanted.nested:
             return values
-        return [_dumped(value) if isinstance(value, list | dict) else value for value in values]
+        return list(map(_nested_as_text, values))
 
     def _positions(self, first: Any) -> list[str]:
         if isinstance(first, dict) and not self.source.feature_names and self.wanted.features is None:
@@ -65,65 +71,92 @@ class Shape:
         undecided = set(self.positions) - self.wanted.unmeasured
         for row in head:
             if undecided and isinstance(row, list | dict):
-                named = row if isinstance(row, dict) else dict(zip(self.positions, row, strict=False))
+                named = self._by_name(row)
                 decided = {name for name in undecided if named.get(name) is not None}
                 lengths |= {name: len(named[name]) for name in decided if isinstance(named[name], list)}
                 undecided -= decided
         check_width(sum(lengths.values()))
         return lengths
 
+    def _by_name(self, row: list[Any] | dict[str, Any]) -> dict[str, Any]:
+        if isinstance(row, dict):
+            return dict(row)
+        return dict(zip(self.positions, row, strict=False))
+
     def _names(self, head: Sequence[Any]) -> list[str]:
-        names = [item for name in self.positions for item in self.lists.get(name, (name,))]
-        if extra := [name for name in self.wanted.required + self.wanted.optional if name not in self.positions]:
-            sent = set(names).union(*(row for row in head if isinstance(row, dict)))
-            always = self.wanted.nested if self.wanted.features else ()
-            names = list(dict.fromkeys(names + [name for name in extra if name in sent or name in always]))
+        names = self._with_items(self.positions)
+        extra = [name for name in self.wanted.required + self.wanted.optional if name not in self.positions]
+        if extra:
+            available = set(names).union(*(row for row in head if isinstance(row, dict)))
+            if self.wanted.features:
+                available |= self.wanted.nested  # a model's metadata may first appear in a later piece
+            names += [name for name in extra if name in available]
+            names = list(dict.fromkeys(names))
         check_width(len(names))
         return names
 
+    def _with_items(self, keys: list[str]) -> list[str]:
+        """The keys, with the names of each list's items in place of its own."""
+        return [item for key in keys for item in self.lists.get(key, (key,))]
+
     def _at_once(self, piece: Sequence[Any]) -> Sequence[Sequence[Any]] | None:
-        """The piece, if it needs no work row by row."""
+        """The piece in the order of `names`, if it needs no work row by row."""
         types = set(map(type, piece))
-        if types == {list}:
-            return piece if self.names == self.positions and set(map(len, piece)) == {len(self.names)} else None
+        if types == {dict}:
+            return self._objects_at_once(piece)
+        if types == {list} and self.names == self.positions and set(map(len, piece)) == {len(self.names)}:
+            return piece
+        return None
+
+    def _objects_at_once(self, piece: Sequence[Any]) -> Sequence[Sequence[Any]] | None:
         keys = self._keys if self.lists else self.names
-        if types != {dict} or not keys or (self.closed and set(map(len, piece)) != {len(keys)}):
+        if not keys or (self.needs_same_keys and set(map(len, piece)) != {len(keys)}):
             return None
         try:
             rows = list(map(getter(keys), piece))
         except KeyError:
             return None
-        return self._spread(rows) if self.lists else rows
+        if self.lists:
+            return self._spread(rows)
+        return rows
 
     @cached_property
-    def _keys(self) -> list[str]:
         """The keys of an object that sends its lists whole, if their items are the columns in order."""
-        keys = list(dict.fromkeys(list_name(name) if list_name(name) in self.lists else name for name in self.names))
-        return keys if [item for key in keys for item in self.lists.get(key, (key,))] == self.names else []
+        list_of = {name: list_name(name) for name in self.names if list_name(name) in self.lists}
+        keys = list(dict.fromkeys(list_of.get(name, name) for name in self.names))
+        if self._with_items(keys) != self.names:
+            return []
+        return keys
 
     def _spread(self, rows: list[Sequence[Any]]) -> list[list[Any]] | None:
         """The rows with each list's items in its place, if every list is there and of the right length."""
         parts: list[Iterable[Any]] = []
         for key, values in zip(self._keys, zip(*rows, strict=True), strict=True):
             items = self.lists.get(key)
-            if items is not None and (set(map(type, values)) != {list} or set(map(len, values)) != {len(items)}):
+            if items is None:
+                parts.append(zip(values))
+            elif set(map(type, values)) == {list} and set(map(len, values)) == {len(items)}:
+                parts.append(values)
+            else:
                 return None
-            parts.append(zip(values) if items is None else values)
         return [list(chain.from_iterable(row)) for row in zip(*parts, strict=True)]
 
     def _align(self, row: int, values: Any) -> Sequence[Any]:
         self._check_row(row, values)
         if isinstance(values, list) and len(values) != len(self.positions):
             rule = self.wanted.width_rule(self.source.feature_names, self.positions)
-            count = f"{len(values)} value{'' if len(values) == 1 else 's'}"
+            count = counted(len(values), "value")
             raise self._error(row, f"has {count}; {rule}", f"expected {len(self.positions)} values, got {len(values)}")
-        named = dict(zip(self.positions, values, strict=True) if isinstance(values, list) else values)
+        named = self._by_name(values)
         for name in [name for name in self.lists if name in named]:
             named.update(self._items(row, name, named.pop(name)))
-        if lacking := [name for name in self.names if name not in named and name not in self.wanted.unmeasured]:
+        lacking = [name for name in self.names if name not in named and name not in self.wanted.unmeasured]
+        if lacking:
             raise self._lacks(row, lacking)
-        if self.closed and (extra := named.keys() - self.names - self.wanted.unmeasured):
-            raise self._lacks(0, sorted(extra), f", which {self.origin.place(row).lower()} has")
+        if self.needs_same_keys:
+            extra = named.keys() - self.names - self.wanted.unmeasured
+            if extra:
+                raise self._lacks(0, sorted(extra), f", which {self.origin.place(row).lower()} has")
         return list(map(named.get, self.names))
 
     def _items(self, row: int, name: str, value: Any) -> Any:
@@ -133,8 +166,9 @@ class Shape:
         if not isinstance(value, list) or len(value) != len(items):
             found = f"a list of {len(value)}" if isinstance(value, list) else "a single value"
             problem = f"has {found} in '{shorten(name)}'; send a list of {len(items)} in every row"
-            advice = "" if self.wanted.features else f", or list '{shorten(name)}' under metadata or ignore"
-            error = self._error(row, problem + advice, f"expected a list of {len(items)} values")
+            if not self.wanted.features:
+                problem += f", or list '{shorten(name)}' under metadata or ignore"
+            error = self._error(row, problem, f"expected a list of {len(items)} values")
             raise UnusableColumn(name, error.detail, error.faults)
         return zip(items, value, strict=True)
 
@@ -145,19 +179,24 @@ class Shape:
 
     def _lacks(self, row: int, names: list[str], aside: str = "") -> Invalid:
         lacking = listing([f"'{name}'" for name in dict.fromkeys(map(list_name, names))])
-        rule = f"{self.wanted.model} takes {listing(self.wanted.features)}" if self.wanted.features else None
-        problem = f"lacks {lacking}{aside}; {rule or 'every row needs the same keys'} (send null for a missing value)"
+        rule = "every row needs the same keys"
+        if self.wanted.features:
+            rule = f"{self.wanted.model} takes {listing(self.wanted.features)}"
+        problem = f"lacks {lacking}{aside}; {rule} (send null for a missing value)"
         return self._error(row, problem, f"lacks {lacking}")
 
     def _error(self, row: int, problem: str, message: str) -> Invalid:
         return Invalid(f"{self.origin.place(row)} {problem}.", [self.origin.fault(row, None, message)])
 
     def _key_of(self, row: int, name: str) -> str | int:
-        is_array = name in self.positions and isinstance(self.source.rows[row], list)
-        return self.positions.index(name) if is_array else name
+        if name in self.positions and isinstance(self.source.rows[row], list):
+            return self.positions.index(name)
+        return name
 
 
-def _dumped(value: Any) -> Any:
+def _nested_as_text(value: Any) -> Any:
+    if not isinstance(value, list | dict):
+        return value
     try:
         return orjson.dumps(value).decode()
     except orjson.JSONEncodeError:

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from knn_service.errors import Invalid, shorten
+from knn_service.errors import Invalid
 from knn_service.tables.untyped import Column, Origin, UnusableColumn
 from knn_service.tables.values.convert import as_text
 from knn_service.tables.values.scalars import INTEGER_LIMIT, scalar_text
@@ -18,17 +18,22 @@ NUMBER_TYPES = {int, float, NoneType}
 _DTYPES: dict[type, type[pl.DataType]] = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
 
 
+class _Problem(NamedTuple):
+    found: str
+    advice: str
+
+
 @dataclass
 class ColumnBuilder:
-    """Collects a column piece by piece, so that it never exists whole as Python objects.
+    """Collects a column piece by piece for the JSON reader, so that it never exists whole as Python objects.
 
-    While more is to come, `vet` sees the column so far each time a new type of value turns up in it.
+    While more is to come, `check_early` sees the column so far each time a new type of value turns up in it.
     """
 
     name: str
     origin: Origin
     length: int
-    vet: Callable[[Column], None] | None
+    check_early: Callable[[Column], None] | None
     parts: list[pl.Series] = field(default_factory=list)
     mixed_numbers: dict[int, pl.Series] = field(default_factory=dict)  # by part
     types: set[type] = field(default_factory=set)
@@ -37,7 +42,9 @@ class ColumnBuilder:
     def start_with(self, numbers: np.ndarray) -> None:
         """The rows that were read before the column turned out to hold more than numbers."""
         part = pl.Series(np.array(numbers), nan_to_null=True)
-        self.parts.append(part if part.count() else part.cast(pl.Null))
+        if not part.count():
+            part = part.cast(pl.Null)
+        self.parts.append(part)
         self.count = len(part)
 
     def add(self, values: Sequence[Any]) -> None:
@@ -50,55 +57,85 @@ class ColumnBuilder:
             self._refuse(values)
             raise
         self.count += len(values)
-        if self.vet and self.count < self.length and not types <= self.types:
+        if self.check_early and self.count < self.length and not types <= self.types:
             self.types |= types
-            self.vet(self.finish())
+            self.check_early(self.finish())
 
     def finish(self) -> Column:
         dtypes = {part.dtype for part in self.parts} - {pl.Null()}
         if self.mixed_numbers or (len(dtypes) > 1 and dtypes != {pl.Int64(), pl.Float64()}):
-            numbers = [self.mixed_numbers.get(place, _numbers_of(part)) for place, part in enumerate(self.parts)]
-            cells = pl.concat([as_text(part) if part.count() else part.cast(pl.String) for part in self.parts])
-            return Column(self.name, cells, self.origin, pl.concat(numbers))
+            return self._mixed_column()
         dtype = pl.Float64() if len(dtypes) > 1 else next(iter(dtypes), pl.String())
-        parts = [part if part.dtype == dtype else part.cast(dtype) for part in self.parts]
-        return Column(self.name, parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True), self.origin)
+        parts = [_cast(part, dtype) for part in self.parts]
+        if len(parts) == 1:
+            return Column(self.name, parts[0], self.origin)
+        return Column(self.name, pl.concat(parts, rechunk=True), self.origin)
+
+    def _mixed_column(self) -> Column:
+        numbers = [self.mixed_numbers.get(place, _numbers_of(part)) for place, part in enumerate(self.parts)]
+        cells = pl.concat([_text_of(part) for part in self.parts])
+        return Column(self.name, cells, self.origin, pl.concat(numbers))
 
     def _series(self, values: Sequence[Any], types: set[type]) -> pl.Series:
-        if len(types) <= 1 and float not in types:
-            return pl.Series(values=values, dtype=_DTYPES[next(iter(types))] if types else pl.Null)
-        is_mixed = not types <= NUMBER_TYPES
-        sent = [value if type(value) in NUMBER_TYPES else None for value in values] if is_mixed else values
-        numbers = np.fromiter(sent, np.float64, len(sent))
-        if np.count_nonzero(np.abs(numbers) < float(INTEGER_LIMIT)) + sent.count(None) < len(sent):
-            self._refuse(sent)
-        if not is_mixed:
-            return pl.Series(numbers, nan_to_null=True)
-        self.mixed_numbers[len(self.parts)] = pl.Series(numbers, nan_to_null=True)
+        if not types:
+            return pl.Series(values=values, dtype=pl.Null)
+        if len(types) == 1 and float not in types:
+            return pl.Series(values=values, dtype=_DTYPES[next(iter(types))])
+        if types <= NUMBER_TYPES:
+            return self._numbers(values)
+        only_numbers = [value if type(value) in NUMBER_TYPES else None for value in values]
+        self.mixed_numbers[len(self.parts)] = self._numbers(only_numbers)
         return pl.Series(values=[None if value is None else scalar_text(value) for value in values], dtype=pl.String)
 
+    def _numbers(self, values: Sequence[Any]) -> pl.Series:
+        numbers = np.fromiter(values, np.float64, len(values))
+        ordinary = np.count_nonzero(np.abs(numbers) < float(INTEGER_LIMIT))
+        if ordinary + values.count(None) < len(values):
+            self._refuse(values)
+        return pl.Series(numbers, nan_to_null=True)
+
     def _refuse(self, values: Sequence[Any]) -> None:
+        """Raises for the first value that no column can hold, if there is one."""
         for row, value in enumerate(values, self.count):
-            if problem := _problem(value):
-                where = f"column '{shorten(self.name)}'" if self.origin.field == "rows" else self.origin.field
-                detail = f"{self.origin.place(row)} has {problem[0]} in {where}; {problem[1]}."
-                faults = [self.origin.fault(row, self.name, problem[1])]
-                is_nested = isinstance(value, list | dict)
-                raise UnusableColumn(self.name, detail, faults) if is_nested else Invalid(detail, faults)
+            problem = _problem(value)
+            if problem is None:
+                continue
+            where = self.origin.column_phrase(self.name)
+            detail = f"{self.origin.place(row)} has {problem.found} in {where}; {problem.advice}."
+            faults = [self.origin.fault(row, self.name, problem.advice)]
+            if isinstance(value, list | dict):
+                raise UnusableColumn(self.name, detail, faults)
+            raise Invalid(detail, faults)
 
 
-def _problem(value: Any) -> tuple[str, str] | None:
+def _problem(value: Any) -> _Problem | None:
     """What is wrong with a value in any column, and what to do about it."""
     if isinstance(value, list | dict):
-        return "a list" if isinstance(value, list) else "an object", "send a number, text, true, false or null"
+        found = "a list" if isinstance(value, list) else "an object"
+        return _Problem(found, "send a number, text, true, false or null")
     if isinstance(value, float) and not math.isfinite(value):
-        return "NaN" if math.isnan(value) else "an infinite number", "send a finite number, or null if it is missing"
+        found = "NaN" if math.isnan(value) else "an infinite number"
+        return _Problem(found, "send a finite number, or null if it is missing")
     if isinstance(value, int) and not -INTEGER_LIMIT <= value < INTEGER_LIMIT:
-        return "an integer past 64 bits", "send it as text, or with a decimal point if it may be rounded"
+        return _Problem("an integer past 64 bits", "send it as text, or with a decimal point if it may be rounded")
     if isinstance(value, str) and value.encode(errors="replace").decode() != value:
-        return "text with a lone surrogate", "send valid Unicode"
+        return _Problem("text with a lone surrogate", "send valid Unicode")
     return None
 
 
+def _cast(part: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if part.dtype == dtype:  # even a cast that changes nothing takes time
+        return part
+    return part.cast(dtype)
+
+
+def _text_of(part: pl.Series) -> pl.Series:
+    if part.count():
+        return as_text(part)
+    return part.cast(pl.String)
+
+
 def _numbers_of(part: pl.Series) -> pl.Series:
-    return (part if part.dtype.is_numeric() else part.clear(len(part))).cast(pl.Float64)
+    if part.dtype.is_numeric():
+        return part.cast(pl.Float64)
+    return part.clear(len(part)).cast(pl.Float64)

@@ -28,27 +28,36 @@ _FILLED = re.compile(rb"\S")
 
 def read_json_file(file: File, wanted: Wanted) -> UntypedTable:
     data, warnings = utf8_text(file)
-    rows: Unparsed
-    if (opening := _ARRAY_OF_ROWS.match(data)) and _is_whole(array := JsonArray(data, opening.start(1), "rows")):
-        rows, origin = array, Origin("typed")
-    else:
+    rows: Unparsed | None = _single_array(data)
+    origin = Origin("typed")
+    if rows is None:
         rows = _Lines(data)
         origin = Origin("typed", rows.line_of)
-    return replace(read_json(JsonRows(rows, feature_names=file.feature_names), wanted, origin), warnings=warnings)
+    untyped = read_json(JsonRows(rows, feature_names=file.feature_names), wanted, origin)
+    return replace(untyped, warnings=warnings)
 
 
-def _is_whole(array: JsonArray) -> bool:
-    return not _FILLED.search(array.data, array.end)
+def _single_array(data: bytes) -> JsonArray | None:
+    """The array of rows, if the file holds that and nothing else."""
+    opening = _ARRAY_OF_ROWS.match(data)
+    if not opening:
+        return None
+    array = JsonArray(data, opening.start(1), "rows")
+    if _FILLED.search(data, array.end):
+        return None
+    return array
 
 
 class _Lines(Unparsed):
     """The lines that are not blank."""
 
     def __init__(self, data: bytes) -> None:
-        self.data, self.firsts = data, [0]
+        self.data = data
+        self.firsts = [0]
         self.spans: list[slice] = []
         self.first_lines: list[int] = []
-        start, line = 0, 1
+        start = 0
+        line = 1
         while start < len(data):
             work.checkpoint()
             end = data.find(b"\n", start + PIECE_BYTES) + 1 or len(data)
@@ -56,11 +65,13 @@ class _Lines(Unparsed):
                 line += data.count(b"\n", start, start + PIECE_BYTES)
                 raise _wrong_line(line, f"is over {MAX_ITEM_BYTES >> 20} MB; put one row on each line.", "too large")
             lines = data[start:end].split(b"\n")
-            if filled := len(list(filter(bytes.strip, lines))):
+            filled = len(list(filter(bytes.strip, lines)))
+            if filled:
                 self.spans.append(slice(start, end))
                 self.first_lines.append(line)
                 self.firsts.append(self.firsts[-1] + filled)
-            start, line = end, line + len(lines) - 1
+            start = end
+            line += len(lines) - 1
 
     def piece(self, number: int, long_integers: bool = True) -> list[Any]:
         lines = list(filter(bytes.strip, self.data[self.spans[number]].split(b"\n")))
@@ -71,7 +82,9 @@ class _Lines(Unparsed):
             line = self.line_of(self.firsts[number] + len(rows))
             raise _wrong_line(line, f"is not one valid JSON row{syntax_problem(error)}", error.msg) from None
         array = JsonArray(b"[%b]" % b",".join(lines), 0, "rows")  # refuses deep nesting
-        return with_long_integers(rows, array.data) if long_integers else rows
+        if long_integers:
+            return with_long_integers(rows, array.data)
+        return rows
 
     def line_of(self, row: int) -> int:
         number = bisect_right(self.firsts, row) - 1

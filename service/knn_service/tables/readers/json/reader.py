@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
-
-import numpy as np
 
 from knn_service import work
 from knn_service.errors import Fault, Invalid
-from knn_service.tables.readers.json.alignment import Shape, getter
-from knn_service.tables.readers.json.columns import NUMBER_TYPES, ColumnBuilder
+from knn_service.tables.readers.json.alignment import Shape
+from knn_service.tables.readers.json.columns import ColumnBuilder
+from knn_service.tables.readers.json.matrix import MatrixBuilder
 from knn_service.tables.readers.json.scanner import JsonArray, pieces
 from knn_service.tables.source import JsonRows
-from knn_service.tables.untyped import Column, Origin, UntypedTable, Wanted, no_rows
+from knn_service.tables.untyped import CELL_BYTES, Column, Origin, UntypedTable, Wanted, no_rows
 
 
 def read_json(source: JsonRows, wanted: Wanted, origin: Origin | None = None) -> UntypedTable:
@@ -21,71 +19,70 @@ def read_json(source: JsonRows, wanted: Wanted, origin: Origin | None = None) ->
         raise no_rows()
     shape = Shape(source, wanted, origin or Origin("json"))
     in_matrix = [name for name in shape.names if wanted.reads(name) and wanted.may_be_float(name)]
-    work.reserve(len(source.rows) * (8 * len(in_matrix) + 32 * (len(shape.names) - len(in_matrix))))
-    labels, ids = _beside(source.labels, "labels", shape), _beside(source.row_ids, "row_ids", shape)
-    untyped = _read_matrix(shape, in_matrix) or _read(shape, in_matrix)
-    return replace(untyped, labels=labels, ids=ids) if labels or ids else untyped
+    other_count = len(shape.names) - len(in_matrix)
+    work.reserve(len(source.rows) * (8 * len(in_matrix) + CELL_BYTES * other_count))
+    labels = _separate_column(source.labels, "labels", shape)
+    ids = _separate_column(source.row_ids, "row_ids", shape)
+    untyped = _read_plain_numbers(shape, in_matrix) or _read_pieces(shape, in_matrix)
+    if labels or ids:
+        return replace(untyped, labels=labels, ids=ids)
+    return untyped
 
 
-def _read_matrix(shape: Shape, in_matrix: list[str]) -> UntypedTable | None:
+def _read_plain_numbers(shape: Shape, in_matrix: list[str]) -> UntypedTable | None:
+    """The quick way, for unparsed arrays that hold nothing but numbers and nulls."""
     rows = shape.source.rows
-    if isinstance(rows, JsonArray) and in_matrix == shape.names == shape.positions:
-        matrix = rows.matrix(len(in_matrix))
-        return None if matrix is None else UntypedTable(shape.names, shape.origin, matrix, in_matrix, {})
-    return None
+    if not (isinstance(rows, JsonArray) and in_matrix == shape.names == shape.positions):
+        return None
+    matrix = rows.matrix(len(in_matrix))
+    if matrix is None:
+        return None
+    return UntypedTable(shape.names, shape.origin, matrix, in_matrix, {})
 
 
-def _read(shape: Shape, in_matrix: list[str]) -> UntypedTable:
+def _read_pieces(shape: Shape, in_matrix: list[str]) -> UntypedTable:
     """In one pass: a column leaves the matrix at the first piece in which it holds more than numbers."""
-    length, vet, places = len(shape.source.rows), shape.wanted.vet, {name: at for at, name in enumerate(shape.names)}
-    others = [name for name in shape.names if shape.wanted.reads(name) and not shape.wanted.may_be_float(name)]
-    builders = {name: ColumnBuilder(name, shape.origin, length, vet) for name in others}
-    matrix, slots = np.empty((length, len(in_matrix))), {name: slot for slot, name in enumerate(in_matrix)}
-    chosen, filled = [places[name] for name in slots], list(slots.values())
-    for start, rows in shape.aligned(long_integers=bool(builders)):
-        while (numbers := _floats(_flat(rows, chosen))) is None:
-            for name in [name for name in slots if _floats([row[places[name]] for row in rows]) is None]:
-                work.reserve(32 * length)
-                builders[name] = ColumnBuilder(name, shape.origin, length, vet)
-                builders[name].start_with(matrix[:start, slots.pop(name)])
-            if start == 0:
-                matrix, slots = np.empty((length, len(slots))), {name: slot for slot, name in enumerate(slots)}
-            chosen, filled = [places[name] for name in slots], list(slots.values())
-        columns = filled if len(filled) < matrix.shape[1] else slice(None)
-        matrix[start : start + len(rows), columns] = numbers.reshape(len(rows), len(chosen))
-        for name, builder in builders.items():
-            builder.add(shape.cells(name, [row[places[name]] for row in rows]))
-    if len(filled) < matrix.shape[1]:
-        work.reserve(8 * length * len(filled))
-        matrix = matrix.take(np.array(filled, np.intp), axis=1)
-    return UntypedTable(
-        shape.names, shape.origin, matrix, list(slots), {name: each.finish() for name, each in builders.items()}
-    )
+    wanted = shape.wanted
+    places = {name: place for place, name in enumerate(shape.names)}
+    numbers = MatrixBuilder(in_matrix, places, len(shape.source.rows))
+    others = {name: _builder(name, shape) for name in places if wanted.reads(name) and not wanted.may_be_float(name)}
+    for rows in shape.aligned(long_integers=bool(others)):
+        while not numbers.add(rows):
+            others |= _move_out_of_matrix(numbers, rows, shape)
+        for name, builder in others.items():
+            place = places[name]
+            builder.add(shape.cells(name, [row[place] for row in rows]))
+    matrix = numbers.finish()
+    columns = {name: builder.finish() for name, builder in others.items()}
+    return UntypedTable(shape.names, shape.origin, matrix, numbers.names, columns)
 
 
-def _flat(rows: Sequence[Sequence[Any]], places: list[int]) -> list[Any]:
-    return list(chain.from_iterable(rows if len(places) == len(rows[0]) else map(getter(places), rows)))
+def _move_out_of_matrix(
+    numbers: MatrixBuilder, rows: Sequence[Sequence[Any]], shape: Shape
+) -> dict[str, ColumnBuilder]:
+    """A builder for each column in which `rows` hold more than numbers, filled with the rows before them."""
+    builders = {}
+    for name in numbers.not_numbers(rows):
+        work.reserve(CELL_BYTES * len(shape.source.rows))
+        builders[name] = _builder(name, shape)
+        builders[name].start_with(numbers.column(name))
+    numbers.remove(builders)
+    return builders
 
 
-def _floats(values: list[Any]) -> np.ndarray | None:
-    """The values, if each is a number or null."""
-    if not set(map(type, values)) <= NUMBER_TYPES:
-        return None
-    try:
-        numbers = np.fromiter(values, np.float64, len(values))
-    except OverflowError:
-        return None
-    gaps = np.count_nonzero(np.isnan(numbers))
-    return None if gaps and gaps != values.count(None) else numbers
+def _builder(name: str, shape: Shape) -> ColumnBuilder:
+    return ColumnBuilder(name, shape.origin, len(shape.source.rows), shape.wanted.check_early)
 
 
-def _beside(values: Sequence[Any] | None, name: str, shape: Shape) -> Column | None:
+def _separate_column(values: Sequence[Any] | None, field: str, shape: Shape) -> Column | None:
+    """The labels or ids that were sent in an array of their own."""
     if values is None:
         return None
-    if len(values) != (length := len(shape.source.rows)):
-        detail = f"There are {length} rows and {len(values)} {name}; send one for each row."
-        raise Invalid(detail, [Fault(name, f"expected {length} values, got {len(values)}")])
-    builder = ColumnBuilder(name, Origin("json", field=name), length, shape.wanted.vet)
+    length = len(shape.source.rows)
+    if len(values) != length:
+        detail = f"There are {length} rows and {len(values)} {field}; send one for each row."
+        raise Invalid(detail, [Fault(field, f"expected {length} values, got {len(values)}")])
+    builder = ColumnBuilder(field, Origin("json", field=field), length, shape.wanted.check_early)
     for piece in pieces(values):
         builder.add(piece)
     return builder.finish()
