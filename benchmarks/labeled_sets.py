@@ -52,9 +52,7 @@ CLASSIFICATION: dict[str, Callable[[], pd.DataFrame]] = {
     "churn": partial(_from_r, "modeldata", "mlc_churn", "churn"),
     "credit": partial(_from_r, "modeldata", "credit_data", "Status"),
     "orange juice": partial(_from_r, "ISLR", "OJ", "Purchase"),
-}
-# Added once the design of tuning was settled: further UCI tables from the two Debian packages.
-FRESH: dict[str, Callable[[], pd.DataFrame]] = {
+} | {
     name: partial(_from_debian, package, name, label)
     for package, name, label in (
         *(

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 from knn_service import jit, quality, work
 from knn_service.model import Choices, Model, ProjectionChoice
-from knn_service.quality.recipes import grid
+from knn_service.quality.cross_validation import CrossValidation
+from knn_service.quality.recipes import grid_recipes
 from knn_service.tables import File, Roles, apply_schema, infer_table
 from sklearn import ensemble, neighbors, preprocessing
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -22,7 +23,7 @@ from sklearn.model_selection import GridSearchCV, KFold, train_test_split
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from benchmarks import report
-from benchmarks.labeled_sets import CLASSIFICATION, FRESH, LABEL, REGRESSION
+from benchmarks.labeled_sets import CLASSIFICATION, LABEL, REGRESSION
 
 MAX_ROWS = 3000
 PEER_KS = (1, 3, 5, 9, 15, 25, 41)
@@ -118,6 +119,13 @@ def compare_scores(title: str, frames: dict[str, pd.DataFrame]) -> None:
     show(title, header, [*rows, means])
 
 
+def grid(model: Model, max_k: int) -> None:
+    """The part of tuning that GridSearchCV does too."""
+    validation = CrossValidation(model, model.rows.all(), model.n_rows, max_k)
+    for recipe in grid_recipes(model):
+        validation.run(recipe)
+
+
 def compare_grid_times(splits: list[Split], max_k: int) -> None:
     rows = []
     for split in splits:
@@ -189,12 +197,10 @@ def main() -> None:
     jit.warm_up()
     frames = {name: load() for name, load in (CLASSIFICATION | REGRESSION).items() if name in QUICK or not quick}
     compare_scores("Accuracy, %", {name: frame for name, frame in frames.items() if name in CLASSIFICATION})
-    if not quick:
-        compare_scores("Accuracy on fresh sets, %", {name: load() for name, load in FRESH.items()})
     compare_scores("R², %", {name: frame for name, frame in frames.items() if name in REGRESSION})
     timed = [split_of(name, frames[name]) for name in ("orange juice", "segment") if name in frames]
     compare_grid_times(timed, 10 if quick else 30)
-    compare_nca("letter", FRESH["LetterRecognition"](), 1000 if quick else 4000)
+    compare_nca("letter", CLASSIFICATION["LetterRecognition"](), 1000 if quick else 4000)
     show_coverage({name: frame for name, frame in frames.items() if len(frame) > 1000})
 
 

@@ -14,7 +14,7 @@ from knn_service import quality
 from knn_service.errors import Invalid, refusal
 from knn_service.media_types import PARQUET
 from knn_service.model import Choices, FitOptions, Model, describe, export_model, import_model
-from knn_service.predict import Column, PredictOptions, Predictor, Result, SearchOptions
+from knn_service.predict import PredictOptions, Predictor, Result, ResultColumn, SearchOptions
 from knn_service.quality.options import TuneOptions
 from knn_service.tables import (
     Notice,
@@ -156,7 +156,7 @@ class KNN:
         _report(result.warnings)
         return result
 
-    def _column(self, name: str, X: Any, options: dict[str, Any]) -> Column:
+    def _column(self, name: str, X: Any, options: dict[str, Any]) -> ResultColumn:
         columns = self._result(PredictOptions, X, options).columns()
         for column in columns.values():
             if column.name not in ("predictions", name):

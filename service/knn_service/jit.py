@@ -8,13 +8,15 @@ Numba compiles those again for each constant that they are passed, which `int64(
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba import njit, types
+from numba.core.compiler_lock import global_compiler_lock
 
 _KERNELS: list["Kernel"] = []
 
@@ -53,8 +55,11 @@ def _cache_folder(package: Path) -> str:
 
 
 class Kernel:
+    """A function with one signature, which is compiled or loaded when it is first needed."""
+
     def __init__(self, function: Callable[..., Any], signature: tuple[Any, ...]) -> None:
-        self.function, self.signature = function, signature
+        self.function = function
+        self.signature = signature
 
     def __call__(self, *arguments: Any) -> Any:
         return self._dispatcher(*arguments)
@@ -66,9 +71,21 @@ class Kernel:
 
     @cached_property
     def _dispatcher(self) -> Any:
-        numba.config.CACHE_DIR = _cache_folder(Path(self.function.__code__.co_filename).parent)
         compiler = njit([self.signature], nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
-        return compiler(self.function)
+        with _caching_in(_cache_folder(Path(self.function.__code__.co_filename).parent)):
+            return compiler(self.function)
+
+
+@contextmanager
+def _caching_in(folder: str) -> Iterator[None]:
+    """Numba has one setting for the whole process, and a program that imports this package may have kernels too."""
+    with global_compiler_lock:
+        before = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = folder
+        try:
+            yield
+        finally:
+            numba.config.CACHE_DIR = before
 
 
 def kernel(*signature: Any) -> Callable[[Callable[..., Any]], Kernel]:
@@ -83,6 +100,8 @@ def warm_up(on_compile: Callable[[], None] = lambda: None) -> None:
     """Load every imported kernel. `on_compile` is called once, first, if any is not in the cache."""
 
     class Announcer(numba.core.event.Listener):
+        """Tells of the first compilation."""
+
         announced = False
 
         def on_start(self, event: Any) -> None:

@@ -52,7 +52,8 @@ class Sleepers:
     @contextmanager
     def awake(self) -> Iterator[None]:
         """The calling thread is free to move again, and so are any threads that it starts."""
-        self._threads.discard(thread := threading.get_native_id())
+        thread = threading.get_native_id()
+        self._threads.discard(thread)
         _confine(thread, self._allowed)
         try:
             yield

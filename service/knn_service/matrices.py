@@ -9,8 +9,14 @@ from knn_service import work
 PIECE_CELLS = 2**17
 
 
-def row_slices(shape: Sequence[int]) -> Iterator[slice]:
-    for rows in work.slices(shape[0], max(1, PIECE_CELLS // max(1, shape[1]))):
+def row_pieces(shape: Sequence[int], cells: int = PIECE_CELLS) -> list[slice]:
+    """The rows of a matrix in runs of about this many cells."""
+    return work.slices(shape[0], max(1, cells // max(1, shape[1])))
+
+
+def row_slices(shape: Sequence[int], cells: int = PIECE_CELLS) -> Iterator[slice]:
+    """`row_pieces` one after another, with a chance to stop before each."""
+    for rows in row_pieces(shape, cells):
         work.checkpoint()
         yield rows
 

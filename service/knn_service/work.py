@@ -4,7 +4,9 @@ The core is synchronous and does not know who called it. Whoever starts a piece 
 and the core calls `checkpoint` and `reserve` as it goes. Outside a job both do nothing.
 """
 
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -25,10 +27,14 @@ _sleepers = machine.Sleepers()
 
 @dataclass
 class Job:
-    """`claim(bytes)` raises `OutOfSpace` if that much more memory may not be used until the job ends."""
+    """`claim(bytes)` raises `OutOfSpace` if that much more memory may not be used until the job ends.
+
+    The work ends at its next checkpoint once `stopped` is set, or `time.monotonic()` has passed `deadline`.
+    """
 
     claim: Callable[[int], None] = lambda size: None
     stopped: threading.Event = field(default_factory=threading.Event)
+    deadline: float = math.inf
 
 
 _job: ContextVar[Job | None] = ContextVar("job", default=None)
@@ -43,15 +49,21 @@ def running(job: Job) -> Iterator[None]:
         _job.reset(token)
 
 
+def current_job() -> Job:
+    return _job.get() or Job()
+
+
 def checkpoint() -> None:
-    """Stop here if the caller has gone."""
-    if (job := _job.get()) and job.stopped.is_set():
+    """Stop here if the caller has gone, or the time is up."""
+    job = _job.get()
+    if job and (job.stopped.is_set() or time.monotonic() > job.deadline):
         raise Cancelled("The caller went away before the work was done.")
 
 
 def reserve(size: int) -> None:
     """Say that this job is about to hold `size` more bytes."""
-    if job := _job.get():
+    job = _job.get()
+    if job:
         job.claim(size)
 
 
@@ -77,7 +89,8 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
         with _sleepers.awake():
             drain()
 
-    if count := max(0, min(THREADS, len(items)) - 1):
+    count = max(0, min(THREADS, len(items)) - 1)
+    if count:
         _sleepers.keep_off_this_core()
     helpers = [_helpers.submit(copy_context().run, assist) for _ in range(count)]
     try:

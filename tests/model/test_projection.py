@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from knn_service.errors import Invalid
 from knn_service.model import export_model, import_model
-from knn_service.model.projection import lots
+from knn_service.model.projection import id_hashes
 from knn_service.quality import evaluate
 from knn_service.quality.scoring import fair_rows
 from knn_service.tables import File
@@ -82,7 +82,7 @@ def test_the_held_out_rows_survive_export_and_writes(row_ids):
 
 
 def test_the_lots_of_stored_models_never_change():
-    assert lots(pl.Series([0])).tolist() == lots(pl.Series([""])).tolist() == [0xE220A8397B1DCDAF / 2**64]
+    assert id_hashes(pl.Series([0])).tolist() == id_hashes(pl.Series([""])).tolist() == [0xE220A8397B1DCDAF / 2**64]
 
 
 @pytest.mark.parametrize("rows", [[[1, 1]] * 6, [[1e99 * row, 1e-99 * row] for row in range(6)], [[0, 1], [1, 0]]])

@@ -80,11 +80,6 @@ def test_a_learned_metric_is_scored_only_on_rows_that_it_did_not_see():
     assert result.accuracy < 0.62
 
 
-def test_a_sample_is_named_as_one():
-    result = evaluate(fit(*wave(300, 0)), None, max_rows=50)
-    assert (result.n_rows, result.method) == (50, "leave-one-out on a sample of the rows")
-
-
 def test_equal_labels_give_a_finite_r2():
     model = fit([[0], [1], [2]], [0.7] * 3, k=2)
     assert evaluate(model, None).r2 == 1

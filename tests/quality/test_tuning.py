@@ -4,7 +4,8 @@ from knn_service import work
 from knn_service.errors import Cancelled, OutOfSpace
 from knn_service.model import Choices
 from knn_service.quality import evaluate, tune, tuning
-from knn_service.quality.recipes import grid
+from knn_service.quality.cross_validation import CrossValidation
+from knn_service.quality.recipes import grid_recipes
 
 from tests.quality.support import coin_flips, fit, labeled, overlapping, ring, wave
 
@@ -155,7 +156,8 @@ def test_memory_is_claimed_for_the_largest_trial_and_a_refusal_ends_the_search()
 
 def test_the_plain_grid_scores_each_scaler_p_weights_and_k():
     model = fit(*ring(80, 1))
-    losses = grid(model, 10)
+    validation = CrossValidation(model, model.rows.all(), 80, 10)
+    losses = {recipe.name: validation.run(recipe).losses.sum(axis=0) / 80 for recipe in grid_recipes(model)}
     assert [len(each) for each in losses.values()] == [20] * 8
     expected = evaluate(model.refit(Choices(scaler="robust", p=1, k=7)), None).accuracy
     assert 1 - losses["scaler robust, p=1"][6] == pytest.approx(expected)

@@ -9,7 +9,8 @@ import orjson
 import polars as pl
 import pytest
 from knn_service import work
-from knn_service.tables import File, JsonRows, apply_schema, from_parquet, gunzip, split_body, to_parquet
+from knn_service.api.input.json_body import split_body
+from knn_service.tables import File, JsonRows, apply_schema, from_parquet, gunzip, to_parquet
 from knn_service.tables.readers import read_untyped
 from knn_service.tables.readers.encoding import utf8_text
 from knn_service.tables.untyped import Wanted

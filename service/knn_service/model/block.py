@@ -35,7 +35,8 @@ class Block:
 
     def __init__(self, table: Table, codes: list[np.ndarray], classes: np.ndarray | None, space: Space) -> None:
         assert table.labels is not None and table.ids is not None
-        self.ids, self.weights = table.ids.rechunk(), table.weights
+        self.ids = table.ids.rechunk()
+        self.weights = table.weights
         self.metadata = tuple(column.rechunk() for column in table.metadata)
         labels = table.labels.rechunk()
         self.labels = labels if classes is None else None

@@ -8,13 +8,15 @@ from knn_service.model.model import Model
 def summarize(model: Model) -> dict[str, Any]:
     """The part of the description whose size does not grow with the table."""
     settings = model.settings.model_dump(exclude={"feature_weights"})
-    if isinstance(p := settings["p"], float) and p.is_integer() and p < 2**53:
+    p = settings["p"]
+    if isinstance(p, float) and p.is_integer() and p < 2**53:
         settings["p"] = int(p)
     return settings | {"n_rows": model.n_rows, "n_features": len(model.schema.features), "memory_bytes": model.nbytes}
 
 
 def describe(model: Model) -> dict[str, Any]:
-    schema, classes = model.schema, model.rows.classes
+    schema = model.schema
+    classes = model.rows.classes
     return summarize(model) | {
         "feature_weights": model.settings.feature_weights,
         "label_column": schema.label_column,
@@ -32,7 +34,8 @@ def describe(model: Model) -> dict[str, Any]:
 
 
 def _features(model: Model) -> list[dict[str, Any]]:
-    rows, scaling = model.rows, model.state.scaling
+    rows = model.rows
+    scaling = model.state.scaling
     numeric = zip(rows.missing.tolist(), scaling.centers, scaling.scales, strict=True)
     facts = [{"missing": missing, "center": center, "scale": scale} for missing, center, scale in numeric]
     facts += [

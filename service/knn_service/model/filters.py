@@ -19,7 +19,8 @@ Where = Mapping[str, Any]
 Conditions = tuple[tuple[str, frozenset[str | None]], ...]
 REMEMBERED = 16  # selections per part
 REMEMBERED_CHARACTERS = 4096  # of one selection's values, which are kept as its key
-MICROSECONDS_TO_SORT, MICROSECONDS_TO_SELECT = 0.3, 0.005  # a row
+MICROSECONDS_TO_SORT = 0.3
+MICROSECONDS_TO_SELECT = 0.005  # a row
 
 
 def selections(rows: Rows, where: Where) -> list[Selection]:
@@ -60,7 +61,8 @@ def _select(rows: Rows, part: Part, conditions: Conditions) -> Selection:
 
 
 def _matches(rows: Rows, block: Block, name: str, texts: frozenset[str | None]) -> np.ndarray:
-    categories, metadata = [feature.name for feature in rows.schema.categorical], rows.schema.metadata
+    categories = [feature.name for feature in rows.schema.categorical]
+    metadata = rows.schema.metadata
     if name in categories:
         place = categories.index(name)
         codes = rows.categories[place].codes

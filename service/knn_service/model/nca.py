@@ -45,8 +45,10 @@ class _OneBlasThread(ContextDecorator):
     """
 
     def __init__(self) -> None:
-        self._pools, self._limit = ThreadpoolController().select(user_api="blas"), ExitStack()
-        self._lock, self._callers = threading.Lock(), 0
+        self._pools = ThreadpoolController().select(user_api="blas")
+        self._limit = ExitStack()
+        self._lock = threading.Lock()
+        self._callers = 0
 
     def __enter__(self) -> None:
         with self._lock:
@@ -97,7 +99,8 @@ class Examples:
 
     def batches(self, steps: int, voters: int) -> Iterator[tuple[float, Self]]:
         """Each step's share of the full stride, and its voters. The first `QUERIES` of them are voted on."""
-        generator, count = np.random.default_rng(0), len(self.cells)
+        generator = np.random.default_rng(0)
+        count = len(self.cells)
         for step in range(steps if count > 1 else 0):
             work.checkpoint()
             rows = generator.choice(count, min(count, voters), replace=False)
@@ -131,7 +134,8 @@ class Momentum:
 
     def __init__(self) -> None:
         self._direction: np.ndarray | float = 0.0
-        self._power, self._steps = 0.0, 0
+        self._power = 0.0
+        self._steps = 0
 
     def step(self, slope: np.ndarray) -> np.ndarray:
         self._steps += 1
@@ -144,7 +148,8 @@ class Sharpness:
     """The factor on all distances. It sets how many rows have a say, and is learned beside their shape."""
 
     def __init__(self, value: float) -> None:
-        self.value, self._momentum = value, Momentum()
+        self.value = value
+        self._momentum = Momentum()
 
     def descend(self, slope: float, stride: float) -> None:
         """`slope` is in the factor's logarithm."""
@@ -153,13 +158,16 @@ class Sharpness:
 
 def learn_map(examples: Examples, start: np.ndarray, category_weights: np.ndarray) -> np.ndarray:
     """Improve `start`, a (numeric features, dimensions) map of the scaled features, beside the weighted categories."""
-    n_numeric, deviations = len(start), examples.deviations[:, None]
+    n_numeric = len(start)
+    deviations = examples.deviations[:, None]
     size = np.hypot.reduce(np.append(start * deviations, category_weights)) or 1.0
     matrix = anchor = (start * deviations / size).astype(np.float32)
     terms = np.square(category_weights / size).astype(np.float32)
-    sharpness, momentum = Sharpness(4), Momentum()
+    sharpness = Sharpness(4)
+    momentum = Momentum()
     for stride, batch in examples.batches(STEPS, VOTERS):
-        numbers, codes = batch.cells[:, :n_numeric], np.ascontiguousarray(batch.cells[:, n_numeric:].T)
+        numbers = batch.cells[:, :n_numeric]
+        codes = np.ascontiguousarray(batch.cells[:, n_numeric:].T)
         points = numbers @ matrix
         distances = (_squared_distances(points) + weighted_gaps(codes, terms, 0, True)) * sharpness.value
         pulls = batch.pulls(distances)
@@ -201,7 +209,8 @@ def _term(gap: float, is_category: bool, squared: bool) -> float:
 
 @loose
 def _pulled(column: np.ndarray, query: int, pulls: np.ndarray, is_category: bool, squared: bool) -> float:
-    total, own = np.float32(0), column[query]
+    total = np.float32(0)
+    own = column[query]
     for voter in range(len(column)):
         total += pulls[voter] * _term(column[voter] - own, is_category, squared)
     return total  # type: ignore[return-value]
@@ -213,7 +222,10 @@ def weighted_gaps(columns: np.ndarray, terms: np.ndarray, n_numeric: int, square
     sums = np.zeros((min(QUERIES, columns.shape[1]), columns.shape[1]), np.float32)
     for query in range(len(sums)):
         for feature in range(len(columns)):
-            column, row, term, own = columns[feature], sums[query], terms[feature], columns[feature, query]
+            column = columns[feature]
+            row = sums[query]
+            term = terms[feature]
+            own = columns[feature, query]
             for voter in range(len(column)):
                 row[voter] += term * _term(column[voter] - own, feature >= n_numeric, squared)
     return sums

@@ -109,7 +109,9 @@ class Prediction:
         shown = records(self._rows, numbers[found])
         facts = distances[found].tolist(), self.shares()[found].tolist(), keyed(space.axes, shares[found])
         for record, distance, weight, contributions in zip(shown, *facts, strict=True):
-            record["distance"], record["weight"], record["contributions"] = distance, weight, contributions
+            record["distance"] = distance
+            record["weight"] = weight
+            record["contributions"] = contributions
             if not record["metadata"]:
                 del record["metadata"]
         ends = accumulate((row.count(True) for row in found.tolist()), initial=0)

@@ -11,6 +11,7 @@ from pydantic import Field
 from knn_service import work
 from knn_service.errors import refusal
 from knn_service.jit import given, kernel
+from knn_service.matrices import row_pieces
 from knn_service.model.nca import Examples, Scaled, learn_map, one_blas_thread
 from knn_service.model.settings import Settings
 from knn_service.tables import Table
@@ -25,7 +26,7 @@ FIRST_DIMENSIONS = 32
 class Projection(Frozen):
     """A row becomes `(row - origin) @ matrix`, where `matrix` is (features, dimensions).
 
-    A learned one was not shown the rows whose ids draw a lot of at most `held_out`. That rule needs no list of rows,
+    A learned one was not shown the rows whose ids hash to at most `held_out`. That rule needs no list of rows,
     and stays true whatever is added or deleted later.
     """
 
@@ -36,7 +37,8 @@ class Projection(Frozen):
 
 def fit_projection(scaled: Scaled, table: Table, settings: Settings) -> Projection:
     assert settings.projection and table.ids is not None
-    n_numeric, dimensions = table.numbers.shape[1], settings.projection.dimensions
+    n_numeric = table.numbers.shape[1]
+    dimensions = settings.projection.dimensions
     if n_numeric * dimensions > MAX_MATRIX_CELLS:
         most = MAX_MATRIX_CELLS // n_numeric
         raise refusal("projection", f"{n_numeric} features can be projected to at most {most} dimensions; lower it.")
@@ -45,9 +47,9 @@ def fit_projection(scaled: Scaled, table: Table, settings: Settings) -> Projecti
         return Projection(origin=origin.tolist(), matrix=_leading(directions, dimensions).tolist())
     if len(table) < 2:
         raise refusal("projection", "A metric cannot be learned from one row; add rows, or leave projection out.")
-    drawn = lots(table.ids)
-    held_out = float(np.quantile(drawn, HELD_OUT_SHARE, method="lower"))
-    shown = np.flatnonzero(drawn > held_out)
+    hashes = id_hashes(table.ids)
+    held_out = float(np.quantile(hashes, HELD_OUT_SHARE, method="lower"))
+    shown = np.flatnonzero(hashes > held_out)
     if not len(shown):
         raise refusal("projection", "These row ids cannot be split to learn a metric; add rows or change the ids.")
     return learn_projection(scaled, table, settings, shown).model_copy(update={"held_out": held_out})
@@ -59,7 +61,9 @@ def learn_projection(scaled: Scaled, table: Table, settings: Settings, rows: np.
     assert settings.projection
     examples = Examples.of(scaled, table, rows, classify=settings.task == "classification")
     category_weights = np.array([settings.weight_of(feature.name) for feature in table.schema.categorical])
-    dimensions, n_numeric, matrix = settings.projection.dimensions, len(examples.deviations), None
+    dimensions = settings.projection.dimensions
+    n_numeric = len(examples.deviations)
+    matrix = None
     # Straight from a few principal components, learning seldom finds the directions that they lack.
     for width in sorted({max(dimensions, min(n_numeric, FIRST_DIMENSIONS)), dimensions}, reverse=True):
         matrix = learn_map(examples, _narrowed(examples, matrix, width), category_weights)
@@ -83,7 +87,7 @@ def _leading(directions: np.ndarray, dimensions: int) -> np.ndarray:
     return np.pad(directions[:, :dimensions], [(0, 0), (0, max(0, dimensions - directions.shape[1]))])
 
 
-def lots(ids: pl.Series) -> np.ndarray:
+def id_hashes(ids: pl.Series) -> np.ndarray:
     """A number from 0 to 1 for each id, the same on every machine and in every release, unlike polars' hashes."""
     if ids.dtype == pl.String:
         numbers = np.fromiter(map(_checksum, ids), np.uint64, len(ids))
@@ -109,14 +113,15 @@ def principal_components(scaled: Scaled, shape: tuple[int, ...]) -> tuple[np.nda
     """The mean, the variances in descending order, and their directions as columns: `min(shape)` of each."""
     n_rows, n_features = shape
     work.reserve(48 * n_features * min(shape))
-    pieces = work.slices(n_rows, max(1, CELLS_AT_ONCE // n_features))
+    pieces = row_pieces(shape, CELLS_AT_ONCE)
     mean = np.sum([scaled(piece).sum(axis=0) for piece in pieces], axis=0) / n_rows
     if n_rows < n_features:
         directions, lengths, _ = np.linalg.svd((scaled(slice(None)) - mean).T, full_matrices=False)
         squares = lengths**2
     else:
         squares, directions = np.linalg.eigh(_scatter(scaled, pieces, mean))
-        squares, directions = np.maximum(squares[::-1], 0), directions[:, ::-1]
+        squares = np.maximum(squares[::-1], 0)
+        directions = directions[:, ::-1]
     directions *= np.sign(directions[abs(directions).argmax(axis=0), np.arange(len(squares))])
     return mean, squares / max(1, n_rows - 1), directions
 

@@ -20,7 +20,8 @@ LARGEST_WHOLE = 2.0**53
 def records(rows: Rows, numbers: np.ndarray) -> list[dict[str, Any]]:
     """`{id, label, features, metadata}` for each row number, and the row's weight under its column's name."""
     columns = dict(zip(rows.schema.metadata, (column.to_list() for column in rows.metadata(numbers)), strict=True))
-    if rows.schema.weight_column and (weights := rows.weights(numbers)) is not None:
+    weights = rows.weights(numbers)
+    if rows.schema.weight_column and weights is not None:
         columns[rows.schema.weight_column] = weights.tolist()
     return [
         {
@@ -42,7 +43,8 @@ def _labels(rows: Rows, numbers: np.ndarray) -> list[Any]:
 
 
 def _features(rows: Rows, numbers: np.ndarray) -> list[dict[str, Any]]:
-    schema, values = rows.schema, rows.values(numbers)
+    schema = rows.schema
+    values = rows.values(numbers)
     cells = _plain_numbers(values)
     if schema.categorical or schema.dates or np.count_nonzero(rows.missing):
         cells = cells.astype(object)
@@ -66,7 +68,8 @@ def _plain_numbers(values: np.ndarray) -> np.ndarray:
     """Whole numbers as integers, so that 150 does not come back as 150.0."""
     if values.dtype == np.uint8:
         return values
-    if not np.count_nonzero(whole := values == np.rint(values)):
+    whole = values == np.rint(values)
+    if not np.count_nonzero(whole):
         return values
     whole &= abs(values) <= LARGEST_WHOLE
     cells = values.astype(object)
@@ -91,11 +94,13 @@ def _resume(rows: Rows, cursor: str) -> int:
     """
     try:
         place, id_, count = orjson.loads(base64.urlsafe_b64decode(cursor + "=="))
-        place, row = max(0, int(place)), int(rows.find(pl.Series([id_], dtype=rows.parts[0].block.ids.dtype))[0])
+        place = max(0, int(place))
+        row = int(rows.find(pl.Series([id_], dtype=rows.parts[0].block.ids.dtype))[0])
         lost = max(0, int(count) - rows.count)
     except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError):
         detail = "The cursor is not one that this model gave; pass next_cursor from the page before, or none."
         raise Invalid(detail, [Fault("cursor", "not a cursor")]) from None
-    if row >= 0 and (moved := row - int(np.searchsorted(rows.deleted, row))) <= place:
+    moved = row - int(np.searchsorted(rows.deleted, row))
+    if row >= 0 and moved <= place:
         return moved
     return max(0, place - max(0, lost - (row < 0)))

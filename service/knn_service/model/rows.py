@@ -147,7 +147,8 @@ class Rows:
             return pick(self.parts[0].block, rows)
         picked = pick(self.parts[0].block, np.where(rows < self.parts[1].start, rows, 0))
         for part in self.parts[1:]:
-            if (own := (rows >= part.start) & (rows < part.start + len(part.block))).any():
+            own = (rows >= part.start) & (rows < part.start + len(part.block))
+            if own.any():
                 values = pick(part.block, rows[own] - part.start)
                 picked = picked.astype(np.result_type(picked, values), copy=False)
                 picked[own] = values
@@ -198,7 +199,8 @@ class Rows:
         """These rows, or all of them, as they were uploaded."""
         rows = self.all() if rows is None else rows
         work.reserve(self.nbytes * len(rows) // max(1, self.count))
-        values, n_numeric = self.values(rows), self.space.n_numeric
+        values = self.values(rows)
+        n_numeric = self.space.n_numeric
         numbers = np.ascontiguousarray(values[:, :n_numeric])
         if self.missing.any():
             numbers = np.where(self.gather(Block.missing, rows), np.nan, numbers)
@@ -225,7 +227,8 @@ def _first_to_merge(sizes: list[int]) -> int:
 
     New rows join small blocks until those outgrow SMALL_BLOCK. Only then do they take in larger ones.
     """
-    first, merged = len(sizes) - 1, sizes[-1]
+    first = len(sizes) - 1
+    merged = sizes[-1]
     while first > 1 and sizes[first - 1] <= (SMALL_BLOCK if merged <= SMALL_BLOCK else GROWTH * merged):
         first -= 1
         merged += sizes[first]

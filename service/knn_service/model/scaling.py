@@ -3,6 +3,7 @@
 import numpy as np
 
 from knn_service import work
+from knn_service.matrices import row_pieces
 from knn_service.model.settings import Scaler
 from knn_service.validation import Frozen
 
@@ -23,7 +24,8 @@ class Scaling(Frozen):
 
     def covering(self, numbers: np.ndarray) -> "Scaling":
         """With the usual range widened to hold these added rows."""
-        low, high = np.fmin(self.low, np.fmin.reduce(numbers)), np.fmax(self.high, np.fmax.reduce(numbers))
+        low = np.fmin(self.low, np.fmin.reduce(numbers))
+        high = np.fmax(self.high, np.fmax.reduce(numbers))
         return self.model_copy(update={"low": low.tolist(), "high": high.tolist()})
 
     def ends_among(self, values: np.ndarray) -> np.ndarray:
@@ -33,14 +35,17 @@ class Scaling(Frozen):
 
     def narrowed(self, place: int, column: np.ndarray) -> "Scaling":
         """With one feature's usual range no wider than these values make it."""
-        anew, low, high = fit_scaling(column[:, None], "none"), self.low.copy(), self.high.copy()
-        low[place], high[place] = max(low[place], anew.low[0]), min(high[place], anew.high[0])
+        anew = fit_scaling(column[:, None], "none")
+        low = self.low.copy()
+        high = self.high.copy()
+        low[place] = max(low[place], anew.low[0])
+        high[place] = min(high[place], anew.high[0])
         return self.model_copy(update={"low": low, "high": high})
 
 
 def fit_scaling(numbers: np.ndarray, scaler: Scaler) -> Scaling:
     """`numbers` is (rows, features), with NaN for a gap. Gaps count as the median."""
-    pieces = work.slices(numbers.shape[1], max(1, CELLS_AT_ONCE // len(numbers)))
+    pieces = row_pieces(numbers.T.shape, CELLS_AT_ONCE)
     facts = work.in_parallel(lambda piece: _facts(numbers[:, piece].T.astype(np.float64, order="C"), scaler), pieces)
     return Scaling(**dict(zip(Scaling.model_fields, np.hstack([np.empty((5, 0)), *facts]).tolist(), strict=True)))
 
@@ -48,18 +53,24 @@ def fit_scaling(numbers: np.ndarray, scaler: Scaler) -> Scaling:
 def _facts(columns: np.ndarray, scaler: Scaler) -> np.ndarray:
     """Scaling's five fields, as (5, features), from a scratch copy that is (features, rows)."""
     medians = _fill_and_sort(columns)
-    least, most = columns[:, 0].copy(), columns[:, -1].copy()
-    first, third = _quantile(columns, 0.25), _quantile(columns, 0.75)
+    least = columns[:, 0].copy()
+    most = columns[:, -1].copy()
+    first = _quantile(columns, 0.25)
+    third = _quantile(columns, 0.75)
     means, deviations = _moments(columns, least, most)
     match scaler:
         case "standard":
-            centers, scales = means, np.where(_apart(least, most), deviations, 1)
+            centers = means
+            scales = np.where(_apart(least, most), deviations, 1)
         case "minmax":
-            centers, scales = least, np.where(_apart(least, most), most - least, 1)
+            centers = least
+            scales = np.where(_apart(least, most), most - least, 1)
         case "robust":
-            centers, scales = medians, np.where(_apart(first, third), third - first, 1)
+            centers = medians
+            scales = np.where(_apart(first, third), third - first, 1)
         case "none":
-            centers, scales = np.zeros_like(means), np.ones_like(means)
+            centers = np.zeros_like(means)
+            scales = np.ones_like(means)
     reach = USUAL_DEVIATIONS * deviations
     return np.array([medians, centers, scales, np.minimum(least, means - reach), np.maximum(most, means + reach)])
 
@@ -78,7 +89,8 @@ def _fill_and_sort(columns: np.ndarray) -> np.ndarray:
 
 def _quantile(ordered: np.ndarray, share: float) -> np.ndarray:
     place = share * (ordered.shape[-1] - 1)
-    below, above = ordered[..., int(place)], ordered[..., int(np.ceil(place))]
+    below = ordered[..., int(place)]
+    above = ordered[..., int(np.ceil(place))]
     return (below + above) / 2 if place % 1 == 0.5 else below + (above - below) * (place % 1)
 
 

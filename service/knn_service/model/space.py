@@ -12,7 +12,7 @@ from numba import float64, int64
 from knn_service import work
 from knn_service.errors import Fault, Invalid, refusal, shorten
 from knn_service.jit import given, kernel
-from knn_service.matrices import row_slices, unit_vectors
+from knn_service.matrices import row_pieces, row_slices, unit_vectors
 from knn_service.model.projection import CELLS_AT_ONCE, Projection, project
 from knn_service.model.scaling import Scaling
 from knn_service.model.settings import Settings
@@ -24,20 +24,29 @@ LARGEST_SCALED_QUERY = 1e300  # and so does a distance from such a value
 
 
 class Space:
+    """One fit's way from values to points. Blocks index their rows in it, and the encoder places queries in it."""
+
     def __init__(self, schema: Schema, settings: Settings, scaling: Scaling, projection: Projection | None) -> None:
-        self.p, self.cosine = settings.order, settings.metric == "cosine"
-        self.n_numeric, self.n_categorical = len(schema.numeric), len(schema.categorical)
-        self.medians, self._centers = np.array(scaling.medians), np.array(scaling.centers)
+        self.p = settings.order
+        self.cosine = settings.metric == "cosine"
+        self.n_numeric = len(schema.numeric)
+        self.n_categorical = len(schema.categorical)
+        self.medians = np.array(scaling.medians)
+        self._centers = np.array(scaling.centers)
         with np.errstate(over="ignore", invalid="ignore"):
             self._factors = np.array([settings.weight_of(feature.name) for feature in schema.numeric]) / scaling.scales
             self.check_extent(scaling)
         self.projected = projection is not None
         self.magnifies = self.projected or bool((self._factors > LARGEST_SCALED).any())  # may put a query out of reach
-        names, centers, factors = [feature.name for feature in schema.numeric], self._centers, self._factors
+        names = [feature.name for feature in schema.numeric]
+        centers = self._centers
+        factors = self._factors
         if projection:
-            self._origin, self._matrix = np.array(projection.origin), np.array(projection.matrix)
+            self._origin = np.array(projection.origin)
+            self._matrix = np.array(projection.matrix)
             names = [f"component[{place}]" for place in range(self._matrix.shape[1])]
-            centers, factors = np.zeros(len(names)), np.ones(len(names))
+            centers = np.zeros(len(names))
+            factors = np.ones(len(names))
         self.axes = names + [feature.name for feature in schema.categorical]
         self.centers = centers
         self.factors = np.append(factors, [settings.weight_of(feature.name) for feature in schema.categorical])
@@ -60,7 +69,7 @@ class Space:
     def points(self, values: np.ndarray) -> np.ndarray:
         if not self.projected:
             return values
-        pieces = work.slices(len(values), max(1, CELLS_AT_ONCE // values.shape[1]))
+        pieces = row_pieces(values.shape, CELLS_AT_ONCE)
         return np.concatenate(
             [np.empty((0, len(self.axes))), *work.in_parallel(lambda rows: self._project(values[rows]), pieces)]
         )
@@ -82,7 +91,10 @@ class Space:
 
     def check_directions(self, points: np.ndarray, ids: pl.Series | None = None) -> None:
         """Under cosine, refuse a point that has no direction. A training row may be in no request, so it goes by id."""
-        if self.cosine and not (directed := ((points != self.centers) & (self.factors != 0)).any(axis=1)).all():
+        if not self.cosine:
+            return
+        directed = ((points != self.centers) & (self.factors != 0)).any(axis=1)
+        if not directed.all():
             row = int(directed.argmin())
             name = f"Row {row}" if ids is None else f"The row with id '{shorten(ids[row])}'"
             raise Invalid(
@@ -95,7 +107,8 @@ class Space:
         for rows in row_slices(points.shape):
             with np.errstate(over="ignore", invalid="ignore"):
                 scaled = (points[rows, : len(self.centers)] - self.centers) * self.factors[: len(self.centers)]
-            if not (near := abs(scaled) <= LARGEST_SCALED_QUERY).all():
+            near = abs(scaled) <= LARGEST_SCALED_QUERY
+            if not near.all():
                 row = rows.start + int(near.all(axis=1).argmin())
                 detail = f"Scaled and weighted, a value of row {row} passes 1e300; check its unit."
                 raise Invalid(detail, [Fault("rows", "too far from the training rows", row=row)])
@@ -114,10 +127,13 @@ class Space:
 
 @kernel(given(float64, 2), given(float64, 3), given(float64), int64, float64)
 def _shares(queries: np.ndarray, neighbors: np.ndarray, factors: np.ndarray, categorical: int, p: float) -> np.ndarray:
-    shares, axes = np.zeros(neighbors.shape), len(factors)
+    shares = np.zeros(neighbors.shape)
+    axes = len(factors)
     for query in range(len(queries)):
         for rank in range(neighbors.shape[1]):
-            own, largest, total = shares[query, rank], 0.0, 0.0
+            own = shares[query, rank]
+            largest = 0.0
+            total = 0.0
             for axis in range(axes):
                 gap = abs(neighbors[query, rank, axis] - queries[query, axis])
                 own[axis] = (gap if axis < axes - categorical else min(gap, 1.0)) * factors[axis]

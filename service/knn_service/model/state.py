@@ -16,6 +16,8 @@ Count = Annotated[int, Field(ge=0, lt=2**62)]
 
 
 class State(Frozen):
+    """What a fit decided and learned. With the rows, it gives the same model on any replica."""
+
     format: int = FORMAT
     columns: Schema
     settings: Settings
@@ -36,7 +38,8 @@ class State(Frozen):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         """An import is anyone's file, and kernels check no bounds."""
-        width, asked = len(self.columns.numeric), self.settings.projection
+        width = len(self.columns.numeric)
+        asked = self.settings.projection
         if not 0 < len(self.columns.features) == len(set(self.columns.names)):
             raise ValueError("the features need distinct names")
         if any(len(values) != width for _, values in self.scaling) or min(self.scaling.scales, default=1) <= 0:

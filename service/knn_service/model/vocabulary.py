@@ -40,7 +40,8 @@ class Vocabulary:
         """The vocabulary once these cells are in the model, and their codes."""
         cells = column if len(column) <= FEW else column.unique(maintain_order=True)
         grown = self
-        if new := [value for value in dict.fromkeys(cells.to_list()) if value not in self.codes]:
+        new = [value for value in dict.fromkeys(cells.to_list()) if value not in self.codes]
+        if new:
             places = {value: len(self.values) + place for place, value in enumerate(new)}
             nbytes = self.nbytes + ENTRY_BYTES * len(new) + sum(map(sys.getsizeof, new))
             grown = Vocabulary(self.values + new, self.codes | places, np.pad(self.counts, (0, len(new))), nbytes)

@@ -27,9 +27,13 @@ def weigh(distances: np.ndarray, by_distance: bool) -> np.ndarray:
 @kernel(given(float64, 2), given(int32, 2), int64)
 def elect(votes: np.ndarray, classes: np.ndarray, n_classes: int) -> np.ndarray:
     """The class that the nearest 1, 2, ..., k neighbors choose, or NO_CLASS."""
-    winners, totals = np.empty(votes.shape, np.int32), np.zeros(n_classes)
+    winners = np.empty(votes.shape, np.int32)
+    totals = np.zeros(n_classes)
     for query in range(len(votes)):
-        leader, winner, most, second = NO_CLASS, NO_CLASS, 0.0, 0.0
+        leader = NO_CLASS
+        winner = NO_CLASS
+        most = 0.0
+        second = 0.0
         for rank in range(votes.shape[1]):
             voted = classes[query, rank]
             totals[voted] += votes[query, rank]
@@ -52,11 +56,18 @@ def average(votes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The weighted mean of the nearest 1, 2, ..., k labels, or NaN."""
     means = np.empty(votes.shape)
     for query in range(len(votes)):
-        total, weight, least, most = 0.0, 0.0, np.inf, -np.inf
+        total = 0.0
+        weight = 0.0
+        least = np.inf
+        most = -np.inf
         for rank in range(votes.shape[1]):
-            vote, label = votes[query, rank], labels[query, rank]
+            vote = votes[query, rank]
+            label = labels[query, rank]
             if vote > 0:
-                total, weight, least, most = total + vote * label, weight + vote, min(least, label), max(most, label)
+                total = total + vote * label
+                weight = weight + vote
+                least = min(least, label)
+                most = max(most, label)
             means[query, rank] = min(max(total / weight, least), most) if weight > 0 else np.nan
     return means
 
@@ -65,9 +76,12 @@ def average(votes: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def tally(votes: np.ndarray, classes: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     """The classes that got votes, by their nearest neighbor and padded with NO_CLASS, and their shares."""
     shape = (len(votes), min(votes.shape[1], n_classes))
-    voted, shares, totals = np.full(shape, NO_CLASS, np.int32), np.zeros(shape), np.zeros(n_classes)
+    voted = np.full(shape, NO_CLASS, np.int32)
+    shares = np.zeros(shape)
+    totals = np.zeros(n_classes)
     for query in range(len(votes)):
-        count, weight = 0, 0.0
+        count = 0
+        weight = 0.0
         for rank in range(votes.shape[1]):
             if votes[query, rank] > 0 and totals[classes[query, rank]] == 0:
                 voted[query, count] = classes[query, rank]

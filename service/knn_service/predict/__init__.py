@@ -7,8 +7,8 @@
 A new kind of answer is an option in `options` and a column in `columns`.
 """
 
-from knn_service.predict.columns import VALUE_BYTES, Column, record_bytes
+from knn_service.predict.columns import VALUE_BYTES, ResultColumn, record_bytes
 from knn_service.predict.options import PredictOptions, SearchOptions
 from knn_service.predict.predictor import Predictor, Result
 
-__all__ = ["VALUE_BYTES", "Column", "PredictOptions", "Predictor", "Result", "SearchOptions", "record_bytes"]
+__all__ = ["VALUE_BYTES", "PredictOptions", "Predictor", "Result", "ResultColumn", "SearchOptions", "record_bytes"]

@@ -43,7 +43,7 @@ class Neighborhoods:
         return Neighborhoods(self.model, self.points[rows], neighbors, self.weights, self.coverage)
 
 
-class Column(ABC):
+class ResultColumn(ABC):
     """One thing that is said about each row. Encoders ask for the form that suits their format."""
 
     name: ClassVar[str]
@@ -80,7 +80,7 @@ class Column(ABC):
         return VALUE_BYTES // 2
 
 
-class Predictions(Column):
+class PredictedLabels(ResultColumn):
     """The winning label, or the neighbors' mean."""
 
     name = "predictions"
@@ -103,7 +103,7 @@ class Predictions(Column):
         return labels.gather(outcomes.set(outcomes < 0, None))
 
 
-class Probabilities(Column):
+class Probabilities(ResultColumn):
     """Each class's share of the vote. A list has the classes that got votes, and an array all, in ascending order."""
 
     name = "probabilities"
@@ -130,7 +130,7 @@ class Probabilities(Column):
         return 2 * VALUE_BYTES * min(k, model.n_classes)
 
 
-class Spread(Column):
+class Spread(ResultColumn):
     """In regression, the weighted standard deviation of the neighbors' labels."""
 
     name = "spread"
@@ -143,7 +143,7 @@ class Spread(Column):
         return self.found.prediction.deviations()
 
 
-class Explanations(Column):
+class Explanations(ResultColumn):
     """The neighbors as they were uploaded, each with its share of the vote and what made it near."""
 
     name = "explanations"
@@ -158,7 +158,7 @@ class Explanations(Column):
         return 2 * k * record_bytes(model)
 
 
-class PredictionSets(Column):
+class PredictionSets(ResultColumn):
     """Labels among which the true one is as often as `coverage` says."""
 
     name = "prediction_sets"
@@ -178,7 +178,7 @@ class PredictionSets(Column):
         return VALUE_BYTES * min(k, model.n_classes)
 
 
-class Intervals(Column):
+class Intervals(ResultColumn):
     """In regression, a range that holds the truth as often as `coverage` says."""
 
     name = "intervals"
@@ -199,7 +199,7 @@ class Intervals(Column):
         return 2 * VALUE_BYTES
 
 
-class Novelty(Column):
+class Novelty(ResultColumn):
     """The share of training rows that lie closer to their neighbors."""
 
     name = "novelty"
@@ -210,7 +210,7 @@ class Novelty(Column):
         return quality.novelty(self.found.model, self.found.neighbors)
 
 
-class _OfEachNeighbor(Column):
+class _OfEachNeighbor(ResultColumn):
     """An array has k entries a row. A list ends where a filter left no more neighbors."""
 
     is_tabular = False
@@ -256,12 +256,12 @@ class Distances(_OfEachNeighbor):
         return self.found.neighbors.distances
 
 
-def columns_for(model: Model, options: SearchOptions) -> list[type[Column]]:
+def columns_for(model: Model, options: SearchOptions) -> list[type[ResultColumn]]:
     """The columns that these options ask for, in the order in which they are given."""
     if not isinstance(options, PredictOptions):
         return [NeighborIds, Distances]
     classifies = model.rows.classes is not None
-    columns: list[type[Column]] = [Predictions]
+    columns: list[type[ResultColumn]] = [PredictedLabels]
     if options.probabilities:
         columns.append(Probabilities if classifies else Spread)
     if options.explain:

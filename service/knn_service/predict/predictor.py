@@ -9,7 +9,7 @@ import numpy as np
 from knn_service import quality, work
 from knn_service.errors import Fault, Invalid
 from knn_service.model import Model, Neighbors, Queries, check_k
-from knn_service.predict.columns import Column, Explanations, Neighborhoods, columns_for
+from knn_service.predict.columns import Explanations, Neighborhoods, ResultColumn, columns_for
 from knn_service.predict.options import PredictOptions, SearchOptions
 from knn_service.tables import JsonRows, Notice, Source, apply_schema
 
@@ -22,7 +22,7 @@ TEXT_SHARE = 0.1  # of that time, for a byte that is only copied
 class Result(NamedTuple):
     """What a `Predictor` found. Its columns are computed on demand, so an encoder can take a few rows at a time."""
 
-    kinds: Sequence[type[Column]]
+    kinds: Sequence[type[ResultColumn]]
     found: Neighborhoods
     warnings: list[Notice]
 
@@ -30,7 +30,7 @@ class Result(NamedTuple):
     def n_rows(self) -> int:
         return len(self.found.points)
 
-    def columns(self, rows: slice | None = None) -> dict[str, Column]:
+    def columns(self, rows: slice | None = None) -> dict[str, ResultColumn]:
         found = self.found
         if rows is not None and rows.stop - rows.start < len(found.points):
             found = found.take(rows)
@@ -43,7 +43,9 @@ class Predictor:
     The result has the columns that the options ask for, unless `columns` names others.
     """
 
-    def __init__(self, model: Model, options: SearchOptions, columns: Sequence[type[Column]] | None = None) -> None:
+    def __init__(
+        self, model: Model, options: SearchOptions, columns: Sequence[type[ResultColumn]] | None = None
+    ) -> None:
         self.model = model
         self.options = options
         self.columns = columns_for(model, options) if columns is None else columns

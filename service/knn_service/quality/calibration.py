@@ -1,8 +1,8 @@
 """Coverage and novelty: a new row is ranked among training rows that were each left out of their own vote.
 
-For coverage this is conformal prediction. Every possible answer has a *strangeness*, and the answers that are no
-stranger than a given share of the left-out rows' true answers hold the truth that often. Shares of a few votes take
-few values, so strangeness has a small continuous part; without it, coverage could only jump from one value to the next.
+For coverage this is conformal prediction. Every possible answer has a nonconformity score, and the answers that
+score no higher than a given share of the left-out rows' true answers hold the truth that often. Shares of a few votes
+take few values, so a score has a small tie-breaker; without it, coverage could only jump from one value to the next.
 """
 
 import math
@@ -26,41 +26,41 @@ TIE_BREAK = 1e-6
 
 @dataclass(frozen=True)
 class Calibration:
-    """The left-out rows' mean distances to their neighbors and their labels' strangeness, both ascending."""
+    """The left-out rows' mean distances to their neighbors and their labels' nonconformity, both ascending."""
 
-    reaches: np.ndarray
-    strangeness: np.ndarray
+    mean_distances: np.ndarray
+    nonconformity: np.ndarray
     typical_error: float = 0.0
 
     def threshold(self, coverage: float) -> float:
         """Infinite if there are too few rows to vouch for so high a coverage."""
-        rank = max(1, math.ceil((len(self.strangeness) + 1) * coverage - 1e-9))
-        return float(self.strangeness[rank - 1]) if rank <= len(self.strangeness) else math.inf
+        rank = max(1, math.ceil((len(self.nonconformity) + 1) * coverage - 1e-9))
+        return float(self.nonconformity[rank - 1]) if rank <= len(self.nonconformity) else math.inf
 
 
 @dataclass
-class _Shelf:
+class _Cache:
     """`calibrations` is replaced, never changed, so that it can be read without the lock."""
 
     calibrations: dict[tuple[int, Weights], Calibration] = field(default_factory=dict)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-_shelves: WeakKeyDictionary[Model, _Shelf] = WeakKeyDictionary()
+_caches: WeakKeyDictionary[Model, _Cache] = WeakKeyDictionary()
 
 
 def is_calibrated(model: Model, k: int | None, weights: Weights | None) -> bool:
     """Whether sets, intervals and novelty for this k and these weights need no search of their own."""
-    shelf = _shelves.get(model)
-    return shelf is not None and (k or model.settings.k, weights or model.settings.weights) in shelf.calibrations
+    cache = _caches.get(model)
+    return cache is not None and (k or model.settings.k, weights or model.settings.weights) in cache.calibrations
 
 
 def novelty(model: Model, neighbors: Neighbors) -> list[float]:
     """The share of training rows that lie closer to their neighbors than each query does."""
     k = neighbors.rows.shape[1]
     weights: Weights = "distance" if is_calibrated(model, k, "distance") else "uniform"
-    reaches = _calibration(model, k, weights if is_calibrated(model, k, weights) else None).reaches
-    return (np.searchsorted(reaches, _reach(neighbors)) / len(reaches)).tolist()
+    mean_distances = _calibration(model, k, weights if is_calibrated(model, k, weights) else None).mean_distances
+    return (np.searchsorted(mean_distances, _mean_distances(neighbors)) / len(mean_distances)).tolist()
 
 
 def prediction_sets(model: Model, prediction: Prediction, coverage: float, weights: Weights | None) -> list[list[Any]]:
@@ -68,14 +68,15 @@ def prediction_sets(model: Model, prediction: Prediction, coverage: float, weigh
     classes = model.rows.classes
     assert classes
     calibration = _calibration(model, prediction.neighbors.rows.shape[1], weights)
-    threshold, doubts = calibration.threshold(coverage), _doubts(model, prediction.neighbors, calibration.reaches)
+    threshold = calibration.threshold(coverage)
+    tie_breakers = _tie_breakers(model, prediction.neighbors, calibration.mean_distances)
     codes, shares = prediction.tally()
-    strangeness = _label_strangeness(model, codes, shares, prediction.outcomes[:, None], doubts[:, None])
-    order = strangeness.argsort(axis=1, kind="stable")
-    voted = np.take_along_axis(np.where(strangeness <= threshold, codes, -1), order, axis=1).tolist()
+    nonconformity = _label_nonconformity(model, codes, shares, prediction.outcomes[:, None], tie_breakers[:, None])
+    order = nonconformity.argsort(axis=1, kind="stable")
+    voted = np.take_along_axis(np.where(nonconformity <= threshold, codes, -1), order, axis=1).tolist()
     if threshold < -TIE_BREAK:
         return [[classes.values[code] for code in row if code >= 0] for row in voted]
-    rest = _without_votes(model, threshold, doubts)
+    rest = _without_votes(model, threshold, tie_breakers)
     return [
         [classes.values[code] for code in dict.fromkeys(row + others.tolist()) if code >= 0]
         for row, others in zip(voted, rest, strict=True)
@@ -85,23 +86,26 @@ def prediction_sets(model: Model, prediction: Prediction, coverage: float, weigh
 def intervals(model: Model, prediction: Prediction, coverage: float, weights: Weights | None) -> list[list[float]]:
     """For each query, `[low, high]` around the prediction: wider where the neighbors disagree."""
     calibration = _calibration(model, prediction.neighbors.rows.shape[1], weights)
-    if (threshold := calibration.threshold(coverage)) == math.inf:
-        count = len(calibration.strangeness)
+    threshold = calibration.threshold(coverage)
+    if threshold == math.inf:
+        count = len(calibration.nonconformity)
         most = math.floor(1e4 * count / (count + 1)) / 1e4
         raise refusal("coverage", f"{count} rows vouch for a coverage of at most {most}; lower it or add rows.")
-    doubts = _doubts(model, prediction.neighbors, calibration.reaches)
-    margins = threshold * _error_scales(prediction.deviations(), calibration.typical_error, doubts)
+    tie_breakers = _tie_breakers(model, prediction.neighbors, calibration.mean_distances)
+    margins = threshold * _error_scales(prediction.deviations(), calibration.typical_error, tie_breakers)
     return np.column_stack([prediction.outcomes - margins, prediction.outcomes + margins]).tolist()
 
 
 def _calibration(model: Model, k: int, weights: Weights | None) -> Calibration:
-    shelf, key = _shelves.setdefault(model, _Shelf()), (k, weights or model.settings.weights)
-    if found := shelf.calibrations.get(key):
+    cache = _caches.setdefault(model, _Cache())
+    key = (k, weights or model.settings.weights)
+    found = cache.calibrations.get(key)
+    if found:
         return found
-    with shelf.lock:
-        if key not in shelf.calibrations:
-            shelf.calibrations = dict([*shelf.calibrations.items(), (key, _calibrate(model, *key))][-REMEMBERED:])
-        return shelf.calibrations[key]
+    with cache.lock:
+        if key not in cache.calibrations:
+            cache.calibrations = dict([*cache.calibrations.items(), (key, _calibrate(model, *key))][-REMEMBERED:])
+        return cache.calibrations[key]
 
 
 def _calibrate(model: Model, k: int, weights: Weights) -> Calibration:
@@ -110,14 +114,14 @@ def _calibrate(model: Model, k: int, weights: Weights) -> Calibration:
     facts = [
         _facts(model, model.vote(found, weights), truth[piece]) for piece, found in scoring.left_out(model, rows, k)
     ]
-    reaches, draws, outcomes, supports = map(np.concatenate, zip(*facts, strict=True))
-    ordered = np.sort(reaches)
-    doubts = _doubt(reaches, draws, ordered)
+    mean_distances, hashes, outcomes, supports = map(np.concatenate, zip(*facts, strict=True))
+    ordered = np.sort(mean_distances)
+    tie_breakers = _tie_breaker(mean_distances, hashes, ordered)
     if model.rows.classes:
-        return Calibration(ordered, np.sort(_label_strangeness(model, truth, supports, outcomes, doubts)))
+        return Calibration(ordered, np.sort(_label_nonconformity(model, truth, supports, outcomes, tie_breakers)))
     errors = abs(truth - outcomes)
     typical = float(errors.mean()) or 1.0
-    return Calibration(ordered, np.sort(errors / _error_scales(supports, typical, doubts)), typical)
+    return Calibration(ordered, np.sort(errors / _error_scales(supports, typical, tie_breakers)), typical)
 
 
 def _facts(model: Model, prediction: Prediction, truth: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -127,26 +131,31 @@ def _facts(model: Model, prediction: Prediction, truth: np.ndarray) -> tuple[np.
         supports = (shares * (codes == truth[:, None])).sum(axis=1)
     else:
         supports = prediction.deviations()
-    return _reach(prediction.neighbors), _draws(model, prediction.neighbors), prediction.outcomes.copy(), supports
+    return (
+        _mean_distances(prediction.neighbors),
+        _neighbor_hashes(model, prediction.neighbors),
+        prediction.outcomes.copy(),
+        supports,
+    )
 
 
-def _reach(neighbors: Neighbors) -> np.ndarray:
+def _mean_distances(neighbors: Neighbors) -> np.ndarray:
     return neighbors.distances.mean(axis=1)
 
 
-def _draws(model: Model, neighbors: Neighbors) -> np.ndarray:
+def _neighbor_hashes(model: Model, neighbors: Neighbors) -> np.ndarray:
     """A number from 0 to 1 that follows from who the neighbors are, and is the same on every replica."""
     places = neighbors.rows - np.searchsorted(model.rows.deleted, neighbors.rows)
     return scrambled(places.astype(np.uint64)).sum(axis=1) / 2.0**64
 
 
-def _doubts(model: Model, neighbors: Neighbors, ordered: np.ndarray) -> np.ndarray:
-    return _doubt(_reach(neighbors), _draws(model, neighbors), ordered)
+def _tie_breakers(model: Model, neighbors: Neighbors, ordered: np.ndarray) -> np.ndarray:
+    return _tie_breaker(_mean_distances(neighbors), _neighbor_hashes(model, neighbors), ordered)
 
 
-def _doubt(reaches: np.ndarray, draws: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+def _tie_breaker(mean_distances: np.ndarray, hashes: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """The tie-breaker, above 0 and at most 1. Remote rows get the benefit of it, and the draw parts equal ones."""
-    return (np.searchsorted(ordered, reaches) + 1 - draws / 2) / (len(ordered) + 1)
+    return (np.searchsorted(ordered, mean_distances) + 1 - hashes / 2) / (len(ordered) + 1)
 
 
 def _frequencies(model: Model) -> np.ndarray:
@@ -154,24 +163,24 @@ def _frequencies(model: Model) -> np.ndarray:
     return model.rows.classes.counts / model.n_rows
 
 
-def _label_strangeness(
-    model: Model, codes: np.ndarray, shares: np.ndarray, predicted: np.ndarray, doubts: np.ndarray
+def _label_nonconformity(
+    model: Model, codes: np.ndarray, shares: np.ndarray, predicted: np.ndarray, tie_breakers: np.ndarray
 ) -> np.ndarray:
     """The predicted label is in every set. Among equal shares, the commoner class is the less strange."""
-    return np.where(codes == predicted, -np.inf, -(shares + TIE_BREAK * _frequencies(model)[codes] * doubts))
+    return np.where(codes == predicted, -np.inf, -(shares + TIE_BREAK * _frequencies(model)[codes] * tie_breakers))
 
 
-def _without_votes(model: Model, threshold: float, doubts: np.ndarray) -> list[np.ndarray]:
+def _without_votes(model: Model, threshold: float, tie_breakers: np.ndarray) -> list[np.ndarray]:
     """For each query, the classes that are plausible even with no vote, the commonest first."""
     assert model.rows.classes
     ascending = np.argsort(model.rows.classes.ranks)[-len(model.rows.classes.codes) :]
     frequencies = _frequencies(model)[ascending]
     order = np.argsort(-frequencies, kind="stable")
-    counts = np.searchsorted(-frequencies[order], threshold / (TIE_BREAK * doubts) * (1 - 1e-12), "right")
+    counts = np.searchsorted(-frequencies[order], threshold / (TIE_BREAK * tie_breakers) * (1 - 1e-12), "right")
     work.reserve(32 * int(counts.sum()))
     commonest = ascending[order]
     return [commonest[:count] for count in counts]
 
 
-def _error_scales(deviations: np.ndarray, typical_error: float, doubts: np.ndarray) -> np.ndarray:
-    return (deviations + typical_error) * (1 + doubts / 10)
+def _error_scales(deviations: np.ndarray, typical_error: float, tie_breakers: np.ndarray) -> np.ndarray:
+    return (deviations + typical_error) * (1 + tie_breakers / 10)

@@ -36,7 +36,8 @@ class CrossValidation:
     """Each query is left out of its own vote, and its whole fold out of whatever is learned for that vote."""
 
     def __init__(self, model: Model, rows: np.ndarray, n_queries: int, max_k: int) -> None:
-        self.table, self._settings = model.rows.table(rows), all_settings(model)
+        self.table = model.rows.table(rows)
+        self._settings = all_settings(model)
         self.queries = np.random.default_rng(0).permutation(len(rows))[:n_queries]
         self.truth = model.rows.targets(rows[self.queries])
         self.ks = np.arange(1, min(max_k, len(rows) - 1) + 1)
@@ -45,7 +46,8 @@ class CrossValidation:
         self._weights: dict[Weighting, list[dict[str, float]]] = {}
 
     def run(self, recipe: Recipe, ks: np.ndarray | None = None) -> Trial:
-        settings, ks = recipe.changes.over(self._settings), self.ks if ks is None else ks
+        settings = recipe.changes.over(self._settings)
+        ks = self.ks if ks is None else ks
         if not (recipe.weighting or (settings.projection and settings.projection.method == "nca")):
             return trial_of(settings, ks, measure(Model.fit(self.table, settings), self.queries, ks))
         each = [settings] * (len(self._folds) + 1)
@@ -62,7 +64,8 @@ class CrossValidation:
         return self._weights[weighting]
 
     def _learn(self, weighting: Weighting, fold: np.ndarray) -> dict[str, float]:
-        classify, schema = self._settings.task == "classification", self.table.schema
+        classify = self._settings.task == "classification"
+        schema = self.table.schema
         examples = Examples.of(self.scaled, self.table, self._outside(fold), classify=classify)
         return dict(zip(schema.names, learn_weights(examples, weighting)[schema.places].tolist(), strict=True))
 

@@ -24,7 +24,8 @@ def diagnose(model: Model) -> Diagnostics:
     """Duplicates are counted on all rows, and the rest is measured on a fixed sample."""
     limit = min(MAX_ROWS, MAX_CELLS // len(model.schema.features))
     work.reserve(32 * min(limit, model.n_rows) * len(model.schema.features) + 48 * model.n_rows)
-    space, distinct = model.rows.space, _distinct_rows(model)
+    space = model.rows.space
+    distinct = _distinct_rows(model)
     points = model.rows.points(np.random.default_rng(0).permutation(distinct)[:limit])
     numbers = space.scaled(model.rows.values(model.rows.sample(limit))[:, : space.n_numeric])
     dimensions = max(1, int(np.count_nonzero(space.factors)))
@@ -83,7 +84,8 @@ def _explained_variance(numbers: np.ndarray) -> list[float]:
 
 
 def _on_scale(model: Model, numbers: np.ndarray) -> Iterator[str]:
-    settings, variances = model.settings, numbers.var(axis=0)
+    settings = model.settings
+    variances = numbers.var(axis=0)
     if len(variances) < 2 or settings.scaler == "standard" or settings.feature_weights or not variances.any():
         return
     share = variances.max() / variances.sum()
@@ -116,7 +118,8 @@ def _on_dimensions(model: Model, found: Diagnostics) -> Iterator[str]:
 
 
 def _on_votes(model: Model, found: Diagnostics) -> Iterator[str]:
-    settings, classes = model.settings, model.rows.classes
+    settings = model.settings
+    classes = model.rows.classes
     if found.duplicate_rows > model.n_rows / 10:
         yield (
             f"{found.duplicate_rows} rows repeat an earlier row's features, and among equals the earliest vote. "

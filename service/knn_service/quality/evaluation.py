@@ -22,17 +22,15 @@ TEST_ROWS = "test rows"
 Searches = Iterator[tuple[slice, Neighbors]]
 
 
-def evaluate(model: Model, table: Table | None = None, *, max_rows: int | None = None) -> Evaluation:
-    """Score a labeled table or, without one, the training rows: all of them, or a fixed sample of `max_rows`."""
-    work.reserve(48 * (min(model.n_rows, max_rows or model.n_rows) if table is None else len(table)))
-    return _on_training_rows(model, max_rows) if table is None else _on_test_rows(model, table)
+def evaluate(model: Model, table: Table | None = None) -> Evaluation:
+    """Score a labeled table or, without one, the training rows."""
+    work.reserve(48 * (model.n_rows if table is None else len(table)))
+    return _on_training_rows(model) if table is None else _on_test_rows(model, table)
 
 
-def _on_training_rows(model: Model, max_rows: int | None) -> Evaluation:
-    rows = scoring.fair_rows(model, max_rows)
+def _on_training_rows(model: Model) -> Evaluation:
+    rows = scoring.fair_rows(model)
     method = HELD_OUT if scoring.is_learned(model) else LEAVE_ONE_OUT
-    if method == LEAVE_ONE_OUT and len(rows) < model.n_rows:
-        method += " on a sample of the rows"
     searches = scoring.left_out(model, rows, max(model.settings.k, min(CHART_K, model.n_rows - 1)))
     return _evaluation(model, method, searches, model.rows.targets(rows), model.rows.classes, [])
 
@@ -43,10 +41,12 @@ def _on_test_rows(model: Model, table: Table) -> Evaluation:
     points, warnings = model.encoder.of_table(table)
     k = max(model.settings.k, min(CHART_K, model.n_rows))
     searches = ((piece, model.neighbors(points[piece], k)) for piece in scoring.pieces(model, len(points), k))
-    if (known := model.rows.classes) is None:
+    known = model.rows.classes
+    if known is None:
         return _evaluation(model, TEST_ROWS, searches, table.labels.to_numpy().astype(np.float64), None, warnings)
     classes, truth = known.adding(table.labels)
-    if strangers := classes.values[len(known.values) :]:
+    strangers = classes.values[len(known.values) :]
+    if strangers:
         message = f"No training row has these labels, so their rows count as wrong: {listing(strangers)}."
         warnings = [{"msg": message}, *warnings]
     return _evaluation(model, TEST_ROWS, searches, truth, classes, warnings)
@@ -69,7 +69,8 @@ def _evaluation(
 
 def _vote(model: Model, searches: Searches, truth: np.ndarray) -> tuple[np.ndarray, list[float]]:
     """Each row's outcome at the model's k, and the score at every k that was searched."""
-    outcomes, totals = np.empty_like(truth), np.zeros(1)
+    outcomes = np.empty_like(truth)
+    totals = np.zeros(1)
     for piece, neighbors in searches:
         by_k = model.vote(neighbors).by_k
         outcomes[piece] = by_k[:, model.settings.k - 1]
@@ -90,7 +91,9 @@ def _hits(model: Model, classes: Vocabulary, truth: np.ndarray, predicted: np.nd
     known = model.rows.classes
     assert known
     commonest = known.codes[max(known.ascending, key=known.count)]
-    labels, true_ranks, predicted_ranks = classes.ascending, classes.ranks[truth], classes.ranks[predicted]
+    labels = classes.ascending
+    true_ranks = classes.ranks[truth]
+    predicted_ranks = classes.ranks[predicted]
     return {
         "baseline_accuracy": (truth == commonest).mean(),
         "per_class": _per_class(labels, true_ranks, predicted_ranks),
@@ -114,7 +117,8 @@ def _per_class(labels: list[Any], truth: np.ndarray, predicted: np.ndarray) -> l
 
 
 def _confusion(labels: list[Any], truth: np.ndarray, predicted: np.ndarray) -> Confusion | None:
-    if (count := len(labels)) > MAX_CONFUSION_LABELS:
+    count = len(labels)
+    if count > MAX_CONFUSION_LABELS:
         return None
     matrix = np.bincount(truth * count + predicted, minlength=count**2).reshape(count, count)
     return Confusion(labels=labels, matrix=matrix.tolist())

@@ -44,9 +44,11 @@ def _descend(examples: Examples, start: np.ndarray, p: int, *, sparse: bool) -> 
     """Neighborhood components analysis with a diagonal map of length 1."""
     weights = start = start / np.linalg.norm(start)
     shape = len(examples.deviations), p == 2
-    sharpness, momentum = Sharpness(8 / p / (weights**p).sum()), Momentum()
+    sharpness = Sharpness(8 / p / (weights**p).sum())
+    momentum = Momentum()
     for stride, batch in examples.batches(STEPS, int(np.clip(MAX_CELLS // len(start), 256, MAX_VOTERS))):
-        columns, terms = np.ascontiguousarray(batch.cells.T), (sharpness.value * weights**p).astype(np.float32)
+        columns = np.ascontiguousarray(batch.cells.T)
+        terms = (sharpness.value * weights**p).astype(np.float32)
         slopes = term_slopes(columns, batch.pulls(weighted_gaps(columns, terms, *shape)), *shape) * terms
         sharpness.descend(slopes.sum(), stride)
         penalty = 0.5 / len(examples.cells) ** 0.5 if sparse else ANCHOR * examples.scarcity * (weights - start)
@@ -59,7 +61,8 @@ def _descend(examples: Examples, start: np.ndarray, p: int, *, sparse: bool) -> 
 
 def _relevance(examples: Examples) -> np.ndarray:
     """For each feature, the share of the labels' variation that goes once rows are grouped by it, less chance's."""
-    cells, targets = examples.cells[:RELEVANCE_ROWS], examples.targets[:RELEVANCE_ROWS]
+    cells = examples.cells[:RELEVANCE_ROWS]
+    targets = examples.targets[:RELEVANCE_ROWS]
     bins = int(np.clip(len(cells) ** (1 / 3), 3, 16))
     total = _variation(np.zeros(len(cells)), targets, examples.classify)
     within = np.empty(cells.shape[1])

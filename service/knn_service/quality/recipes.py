@@ -2,11 +2,9 @@
 
 from typing import Any, Literal, get_args
 
-import numpy as np
-
 from knn_service.model import Choices, Model, ProjectionChoice
 from knn_service.model.settings import Scaler
-from knn_service.quality.cross_validation import PLAIN, CrossValidation, Recipe
+from knn_service.quality.cross_validation import PLAIN, Recipe
 from knn_service.quality.feature_weights import Weighting
 
 MAX_LEARNED_DIMENSIONS = 48
@@ -16,7 +14,8 @@ WEIGHTINGS = Weighting("refined", 1), Weighting("refined", 2), Weighting("releva
 
 
 def recipes(model: Model, n_rows: int) -> list[Recipe]:
-    plain, n_numeric = grid_recipes(model), len(model.schema.numeric)
+    plain = grid_recipes(model)
+    n_numeric = len(model.schema.numeric)
     learns = n_rows >= FEWEST_ROWS_TO_LEARN and len(model.schema.features) > 1
     projects = 1 < n_numeric <= MAX_PROJECTED_FEATURES
     weighted = [_recipe(f"{each.method} feature weights, p={each.p}", each, p=each.p) for each in WEIGHTINGS if learns]
@@ -32,12 +31,6 @@ def recipes(model: Model, n_rows: int) -> list[Recipe]:
         *(_principal_components(n_numeric) if projects else []),
         *(_recipe(f"p={p}", p=p) for p in (3, "inf") if n_numeric > 1),
     ]
-
-
-def grid(model: Model, max_k: int) -> dict[str, np.ndarray]:
-    """The plain grid alone: for each scaler and p, the mean leave-one-out loss of each weights and k up to `max_k`."""
-    bench = CrossValidation(model, model.rows.all(), model.n_rows, max_k)
-    return {recipe.name: bench.run(recipe).losses.sum(axis=0) / model.n_rows for recipe in grid_recipes(model)}
 
 
 def grid_recipes(model: Model) -> list[Recipe]:

@@ -15,6 +15,8 @@ def _where_it_applies(description: str) -> Any:
 
 
 class ClassScore(BaseModel):
+    """How well one class is predicted."""
+
     label: Label
     precision: float = Field(description="The share of its predictions that were right; 0 if it was never predicted.")
     recall: float = Field(description="The share of its rows that were predicted right; 0 if it has none.")
@@ -23,16 +25,22 @@ class ClassScore(BaseModel):
 
 
 class Confusion(BaseModel):
+    """Which classes are taken for which."""
+
     labels: list[Label]
     matrix: list[list[int]] = Field(description="A row per true label and a column per predicted one.")
 
 
 class ScoreAtK(BaseModel):
+    """The score that the same rows get at another k."""
+
     k: int
     score: float = Field(description="Accuracy or R².")
 
 
 class Evaluation(BaseModel):
+    """A model's scores on labeled rows."""
+
     method: str = Field(description="Which rows were scored, and how.")
     n_rows: int = Field(description="Rows that were scored.")
     accuracy: float | None = _where_it_applies("Classification: the share of rows predicted right.")
@@ -48,12 +56,16 @@ class Evaluation(BaseModel):
 
 
 class Candidate(BaseModel):
+    """Settings that tuning tried, and their score."""
+
     settings: Choices
     score: float
     n_training_rows: int = Field(description="Rows that voted. Scores compare only where this is equal.")
 
 
 class Tuning(BaseModel):
+    """The best settings that were found, and what to expect of them."""
+
     best: Choices = Field(description="A body for PATCH. The current settings, unless others are really better.")
     score: float = Field(description="Accuracy or R² to expect of `best` on new rows, allowing for the luck of choice.")
     current_score: float
@@ -66,6 +78,8 @@ class Tuning(BaseModel):
 
 
 class Progress(BaseModel):
+    """How far a tuning is."""
+
     stage: str = Field(description="What was just tried.")
     fraction: float = Field(description="From 0 to 1.")
     candidates: int = Field(description="Settings scored so far.")
@@ -74,6 +88,8 @@ class Progress(BaseModel):
 
 
 class Diagnostics(BaseModel):
+    """How well distances work on a model's rows, with advice."""
+
     dimensions: int = Field(description="Features, or components, that the distance measures.")
     edge_length: float = Field(description="(k/n)^(1/d): the side of the unit cube's corner that holds k of n rows.")
     relative_contrast: float | None = Field(description="A typical row's distance over the nearest one's.")

@@ -7,8 +7,9 @@ import polars as pl
 
 from knn_service import work
 from knn_service.errors import Invalid
+from knn_service.matrices import row_slices
 from knn_service.model import Model, Neighbors
-from knn_service.model.projection import lots
+from knn_service.model.projection import id_hashes
 
 CELLS_AT_ONCE = 1 << 18
 IDS_AT_ONCE = 1 << 14  # text ids become Python objects, which holds the GIL
@@ -24,8 +25,8 @@ def unseen(model: Model, rows: np.ndarray) -> np.ndarray:
     projection = model.state.projection
     if projection is None or projection.held_out is None:
         return rows
-    drawn = [lots(pl.Series(model.rows.ids(rows[piece]))) for piece in work.slices(len(rows), IDS_AT_ONCE)]
-    return rows[np.concatenate([np.zeros(0), *drawn]) <= projection.held_out]
+    hashes = [id_hashes(pl.Series(model.rows.ids(rows[piece]))) for piece in work.slices(len(rows), IDS_AT_ONCE)]
+    return rows[np.concatenate([np.zeros(0), *hashes]) <= projection.held_out]
 
 
 def fair_rows(model: Model, limit: int | None = None) -> np.ndarray:
@@ -44,9 +45,7 @@ def pieces(model: Model, count: int, k: int) -> Iterator[slice]:
     """Slices of `count` queries, each small enough to search and vote on at once."""
     width = k + len(model.schema.features)
     work.reserve(64 * min(count * width, CELLS_AT_ONCE))
-    for piece in work.slices(count, max(1, CELLS_AT_ONCE // width)):
-        work.checkpoint()
-        yield piece
+    return row_slices((count, width), CELLS_AT_ONCE)
 
 
 def left_out(model: Model, rows: np.ndarray, k: int) -> Iterator[tuple[slice, Neighbors]]:

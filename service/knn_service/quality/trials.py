@@ -54,7 +54,8 @@ def measure(model: Model, rows: np.ndarray, ks: np.ndarray) -> np.ndarray:
 
 
 def _risks(model: Model, prediction: Prediction, truth: np.ndarray, losses: np.ndarray) -> np.ndarray:
-    if not (classes := model.rows.classes):
+    classes = model.rows.classes
+    if not classes:
         return losses
     return losses + _brier_scores(prediction.votes, prediction.targets, truth, len(classes.values))
 
@@ -62,12 +63,16 @@ def _risks(model: Model, prediction: Prediction, truth: np.ndarray, losses: np.n
 @kernel(given(float64, 2), given(int32, 2), given(int32), int64)
 def _brier_scores(votes: np.ndarray, classes: np.ndarray, truth: np.ndarray, n_classes: int) -> np.ndarray:
     """The squared error of the probabilities that the nearest 1, 2, ..., k neighbors give."""
-    scores, totals = np.empty(votes.shape), np.zeros(n_classes)
+    scores = np.empty(votes.shape)
+    totals = np.zeros(n_classes)
     for query in range(len(votes)):
-        weight, squares = 0.0, 0.0
+        weight = 0.0
+        squares = 0.0
         for rank in range(votes.shape[1]):
-            vote, voted = votes[query, rank], classes[query, rank]
-            weight, squares = weight + vote, squares + vote * (2 * totals[voted] + vote)
+            vote = votes[query, rank]
+            voted = classes[query, rank]
+            weight = weight + vote
+            squares = squares + vote * (2 * totals[voted] + vote)
             totals[voted] += vote
             score = squares / weight / weight - 2 * totals[truth[query]] / weight + 1
             scores[query, rank] = score if score <= 2 else 2.0
@@ -105,15 +110,19 @@ def choose(trials: Sequence[Trial], current_losses: np.ndarray, n_queries: int) 
     The best of thousands of scores is partly luck. So the choice is repeated on resamples of the queries, and scored
     each time on the queries that the resample lacks (Tsamardinos, Greasidou and Borboudakis, 2018).
     """
-    losses, risks = np.hstack([each.losses for each in trials]), np.hstack([each.risks for each in trials])
-    groups, best = len(losses), int(risks.sum(axis=0).argmin())
+    losses = np.hstack([each.losses for each in trials])
+    risks = np.hstack([each.risks for each in trials])
+    groups = len(losses)
+    best = int(risks.sum(axis=0).argmin())
     counts = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), RESAMPLES)
-    chosen, lacking = (counts @ risks).argmin(axis=1), counts.T == 0
+    chosen = (counts @ risks).argmin(axis=1)
+    lacking = counts.T == 0
     fair = (losses[:, chosen] * lacking).sum(axis=1) / np.maximum(lacking.sum(axis=1), 1)
     gains = (current_losses - fair) / (current_losses.max() or 1)
     is_better = groups > 1 and gains.mean() > max(1e-9, STANDARD_ERRORS * gains.std() / groups**0.5)
     ends = np.cumsum([each.losses.shape[1] for each in trials])
-    trial = trials[number := int(np.searchsorted(ends, best, "right"))]
+    number = int(np.searchsorted(ends, best, "right"))
+    trial = trials[number]
     loss = max(fair.sum(), losses[:, best].sum())
     place = best - int(ends[number]) + trial.losses.shape[1]
     return Verdict(trial, place, float(loss) / n_queries, bool(is_better and loss < current_losses.sum()))

@@ -19,13 +19,15 @@ from knn_service.quality.trials import Trial, Verdict, choose, measure, trial_of
 PROBE_ROWS = 128
 MAX_QUERIES = 10_000
 SEARCH_SHARE = 0.02  # of the budget, for one search of all queries
-ROWS_A_SECOND, MAX_ROWS = 2000, 500_000
-CELLS_A_SECOND, MAX_CELLS = 150_000, 1 << 24
+ROWS_A_SECOND = 2000
+MAX_ROWS = 500_000
+CELLS_A_SECOND = 150_000
+MAX_CELLS = 1 << 24
 MAX_LISTED_WEIGHTS = 200
 
 
 @dataclass
-class _Contest:
+class _Comparison:
     """Trials on the same queries. The first is of the current settings."""
 
     model: Model
@@ -58,27 +60,29 @@ class _Contest:
 def tune(model: Model, time_budget_s: float, on_progress: Callable[[Progress], None] = lambda progress: None) -> Tuning:
     """A table too large for the budget is searched on a sample, and the winner is then tried on all its rows."""
     budget = Budget(time_budget_s)
-    contests = [_probe(model)]
+    comparisons = [_probe(model)]
     n_queries = int(np.clip(SEARCH_SHARE * time_budget_s * PROBE_ROWS / _search_time(model), 500, MAX_QUERIES))
     rows = _affordable_rows(model, time_budget_s)
     sampled = len(rows) < model.n_rows
-    if search := _search(model, rows, n_queries, budget, 0.6 if sampled else 0.9, on_progress):
-        contests = [search]
+    search = _search(model, rows, n_queries, budget, 0.6 if sampled else 0.9, on_progress)
+    if search:
+        comparisons = [search]
     if search and sampled:
         with suppress(Invalid, OutOfSpace), budget.step(until=0.95):
-            contests.append(_on_all_rows(model, search.verdict().trial.settings, rows, n_queries))
-    return _result(contests, budget)
+            comparisons.append(_on_all_rows(model, search.verdict().trial.settings, rows, n_queries))
+    return _result(comparisons, budget)
 
 
-def _probe(model: Model) -> _Contest:
+def _probe(model: Model) -> _Comparison:
     """The least that can be answered, however short the budget."""
     rows = scoring.fair_rows(model, PROBE_ROWS)
-    return _Contest(model, model.rows.targets(rows), model.n_rows, [_as_it_is(model, rows)])
+    return _Comparison(model, model.rows.targets(rows), model.n_rows, [_as_it_is(model, rows)])
 
 
 def _search_time(model: Model) -> float:
     """The seconds that `PROBE_ROWS` queries take."""
-    rows, clock = model.rows.sample(PROBE_ROWS), Budget(0)
+    rows = model.rows.sample(PROBE_ROWS)
+    clock = Budget(0)
     model.leave_one_out(rows, int(_ks(model, model.n_rows)[-1]))
     return clock.elapsed * PROBE_ROWS / len(rows) + 1e-9
 
@@ -105,37 +109,39 @@ def _affordable_rows(model: Model, seconds: float) -> np.ndarray:
 
 def _search(
     model: Model, rows: np.ndarray, n_queries: int, budget: Budget, until: float, report: Callable[[Progress], None]
-) -> _Contest | None:
-    contest, planned = None, recipes(model, len(rows))
+) -> _Comparison | None:
+    comparison = None
+    planned = recipes(model, len(rows))
     work.reserve(len(planned) * 64 * 256 * _max_k(len(rows)) + 8 * len(rows) * len(model.schema.features))
     with budget.step(until):
-        bench = CrossValidation(model, rows, n_queries, _max_k(len(rows)))
-        current = bench.run(Recipe("current settings", Choices()), _ks(model, len(rows)))
-        contest = _Contest(model, bench.truth, len(rows), [current])
-    if contest is None:
+        validation = CrossValidation(model, rows, n_queries, _max_k(len(rows)))
+        current = validation.run(Recipe("current settings", Choices()), _ks(model, len(rows)))
+        comparison = _Comparison(model, validation.truth, len(rows), [current])
+    if comparison is None:
         return None
-    report(_progress(contest, "current settings", 0, budget))
+    report(_progress(comparison, "current settings", 0, budget))
     for done, recipe in enumerate(planned, 1):
         with suppress(Invalid), budget.step(until):  # some scalers do not suit some tables
-            contest.add(bench.run(recipe))
+            comparison.add(validation.run(recipe))
         if budget.overrun:
             break
-        report(_progress(contest, recipe.name, done / len(planned), budget))
-    return contest
+        report(_progress(comparison, recipe.name, done / len(planned), budget))
+    return comparison
 
 
-def _on_all_rows(model: Model, finalist: Choices, searched: np.ndarray, n_queries: int) -> _Contest:
+def _on_all_rows(model: Model, finalist: Choices, searched: np.ndarray, n_queries: int) -> _Comparison:
     """The best k grows with the rows, so it is chosen again, on queries that the search never saw."""
     rival = model if _same_distance(finalist, all_settings(model)) else model.refit(finalist)
-    rows = np.delete(everyone := model.rows.all(), np.searchsorted(everyone, searched))
+    everyone = model.rows.all()
+    rows = np.delete(everyone, np.searchsorted(everyone, searched))
     rows = scoring.unseen(model, np.random.default_rng(0).choice(rows, min(len(rows), 8 * n_queries), replace=False))
     rival_rows = rows if rival is model else scoring.unseen(rival, np.searchsorted(everyone, rows))
     rival_rows = rival_rows[:n_queries]
     rows = rival_rows if rival is model else everyone[rival_rows]
-    contest = _Contest(model, model.rows.targets(rows), model.n_rows, [_as_it_is(model, rows)])
+    comparison = _Comparison(model, model.rows.targets(rows), model.n_rows, [_as_it_is(model, rows)])
     if rival is not model:
-        contest.add(replace(_as_it_is(rival, rival_rows), settings=finalist))
-    return contest
+        comparison.add(replace(_as_it_is(rival, rival_rows), settings=finalist))
+    return comparison
 
 
 def _same_distance(one: Choices, other: Choices) -> bool:
@@ -145,18 +151,18 @@ def _same_distance(one: Choices, other: Choices) -> bool:
     )
 
 
-def _progress(contest: _Contest, stage: str, done: float, budget: Budget) -> Progress:
+def _progress(comparison: _Comparison, stage: str, done: float, budget: Budget) -> Progress:
     return Progress(
         stage=stage,
         fraction=min(1, max(done, budget.elapsed / budget.seconds)),
-        candidates=sum(trial.losses.shape[1] for trial in contest.trials),
-        best_score=max(contest.scores(trial).max() for trial in contest.trials),
+        candidates=sum(trial.losses.shape[1] for trial in comparison.trials),
+        best_score=max(comparison.scores(trial).max() for trial in comparison.trials),
         elapsed_s=budget.elapsed,
     )
 
 
-def _result(contests: list[_Contest], budget: Budget) -> Tuning:
-    last = contests[-1]
+def _result(comparisons: list[_Comparison], budget: Budget) -> Tuning:
+    last = comparisons[-1]
     verdict = last.verdict()
     expected, current = last.score(np.array([verdict.loss, last.current_losses.sum() / len(last.truth)]))
     chosen = verdict.trial.option(verdict.place)
@@ -167,7 +173,7 @@ def _result(contests: list[_Contest], budget: Budget) -> Tuning:
         score=expected if verdict.is_better else current,
         current_score=current,
         improved=verdict.is_better,
-        candidates=[each for contest in reversed(contests) for each in _candidates(contest, verdict.trial)],
+        candidates=[each for comparison in reversed(comparisons) for each in _candidates(comparison, verdict.trial)],
         n_rows=len(last.truth),
         n_training_rows=last.n_training_rows,
         complete=not budget.overrun,
@@ -175,14 +181,15 @@ def _result(contests: list[_Contest], budget: Budget) -> Tuning:
     )
 
 
-def _candidates(contest: _Contest, winner: Trial) -> list[Candidate]:
+def _candidates(comparison: _Comparison, winner: Trial) -> list[Candidate]:
     """Every k, except that feature weights are written out more than once only for the winner, and if they are few."""
     candidates = []
-    for trial in contest.trials:
-        scores, n_weights = contest.scores(trial), len(trial.settings.feature_weights or ())
+    for trial in comparison.trials:
+        scores = comparison.scores(trial)
+        n_weights = len(trial.settings.feature_weights or ())
         in_full = n_weights <= (MAX_LISTED_WEIGHTS if trial is winner else 0)
         candidates += [
-            Candidate(settings=trial.option(place), score=scores[place], n_training_rows=contest.n_training_rows)
+            Candidate(settings=trial.option(place), score=scores[place], n_training_rows=comparison.n_training_rows)
             for place in (range(len(scores)) if in_full else [int(trial.risks.sum(axis=0).argmin())])
         ]
     return sorted(candidates, key=lambda candidate: -candidate.score)

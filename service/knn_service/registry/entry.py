@@ -12,11 +12,15 @@ from knn_service.tables import Table
 IfMatch = Container[int] | None
 """The versions on which a write may be made. None is no condition."""
 
+DatabaseState = Literal["ok", "away", "none"]
+
 ANY_VERSION: Container[int] = range(2**63)
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One version of a model under its id, as routes get it."""
+
     id: str
     version: int
     created_at: datetime
@@ -41,7 +45,9 @@ class Draft:
 
 
 class Status(NamedTuple):
-    database: Literal["ok", "away", "none"]
+    """The registry's state, for the health check and the metrics."""
+
+    database: DatabaseState
     loaded: int
     memory_bytes: int
     memory_limit: int

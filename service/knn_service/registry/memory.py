@@ -27,17 +27,24 @@ class Slot:
 
 
 class Memory:
+    """The registry's cache of models. Jobs claim their memory from the same limit, and idle models make way."""
+
     def __init__(self, limit: int, *, can_evict: bool) -> None:
-        self.limit, self._can_evict = limit, can_evict
+        self.limit = limit
+        self._can_evict = can_evict
         self.loaded = self.held = self._claimed = 0
         self._slots: dict[str, Slot] = {}
         self._lock = threading.Lock()
 
     def peek(self, model_id: str) -> Entry | None:
-        if (slot := self._slots.get(model_id)) and (entry := slot.entry) and entry.version >= slot.latest:
-            slot.used_at = time.monotonic()
-            return entry
-        return None
+        slot = self._slots.get(model_id)
+        if slot is None:
+            return None
+        entry = slot.entry
+        if entry is None or entry.version < slot.latest:
+            return None
+        slot.used_at = time.monotonic()
+        return entry
 
     def held_for(self, model_id: str) -> Entry | None:
         """The entry, up to date or not, without counting as a use."""
@@ -67,7 +74,8 @@ class Memory:
     def hear(self, head: Head) -> None:
         """Take note of a write, wherever it was made."""
         with self._lock:
-            if slot := self._slots.get(head.id):
+            slot = self._slots.get(head.id)
+            if slot:
                 slot.latest = max(slot.latest, head.version)
                 if not head.live and slot.entry and slot.entry.version < head.version:
                     self._set(slot, None)
@@ -81,13 +89,15 @@ class Memory:
     def _set(self, slot: Slot, entry: Entry | None, size: int = 0) -> None:
         self.loaded += (entry is not None) - (slot.entry is not None)
         self.held += size - slot.size
-        slot.entry, slot.size = entry, size
+        slot.entry = entry
+        slot.size = size
         if entry is None and not slot.users:
             del self._slots[slot.id]
 
     @contextmanager
     def job(self) -> Iterator[work.Job]:
-        own, ended = 0, False
+        own = 0
+        ended = False
 
         def claim(size: int) -> None:
             nonlocal own
@@ -113,7 +123,8 @@ class Memory:
 
     def _make_room(self, needed: int, *, others: int) -> None:
         """Evict the least recently used models, but none if that would not be enough."""
-        if (excess := self.held + others + needed - self.limit) <= 0:
+        excess = self.held + others + needed - self.limit
+        if excess <= 0:
             return
         idle = [slot for slot in self._slots.values() if self._can_evict and not slot.users]
         if sum(slot.size for slot in idle) < excess:

@@ -6,35 +6,36 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
-from itertools import count
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import polars as pl
 
 from knn_service import work
-from knn_service.errors import Conflict, NotFound, StaleVersion, Unavailable, shorten
+from knn_service.errors import Conflict, StaleVersion, Unavailable, shorten
 from knn_service.model import Change, Choices, Model, with_ids
 from knn_service.registry.entry import ANY_VERSION, Draft, Entry, IfMatch, Status
-from knn_service.registry.ids import cursor_after, id_before, is_id
+from knn_service.registry.ids import cursor_after, id_before, is_id, no_such_model
 from knn_service.registry.memory import Memory, Slot, turn
-from knn_service.registry.sync import POLL_SECONDS, Sync
+from knn_service.registry.sync import POLL_SECONDS, NoSync, Sync
 from knn_service.settings import ServerSettings
-from knn_service.storage import DatabaseAway, Head, MemoryStore, Store, Write, pieces_of, pieces_of_model
+from knn_service.storage import DatabaseAway, Head, MemoryStore, Piece, Store, Write, pieces_of, pieces_of_model
 from knn_service.tables import Table
 
 CONTENTION_SECONDS = 60
 
 Ids = list[str]
 Page = tuple[list[dict[str, Any]], str | None]
+Outcome = TypeVar("Outcome")
 
 
 class Registry:
-    """Every method is thread-safe."""
+    """The models of one process, by id. Routes read and write through it, from any thread."""
 
     def __init__(self, store: Store | MemoryStore, memory_limit: int, *, shared: bool = False) -> None:
-        self._store, self._shared = store, shared
+        self._store = store
+        self._shared = shared
         self._memory = Memory(memory_limit, can_evict=isinstance(store, Store))
-        self._keeper = Sync(store, self._memory) if isinstance(store, Store) else None
+        self._sync = Sync(store, self._memory) if isinstance(store, Store) else NoSync()
         self.peek = self._memory.peek
         """The current model if it is in memory, with no lock and no I/O."""
 
@@ -45,8 +46,7 @@ class Registry:
         return cls(store, settings.max_memory // settings.workers, shared=shared)
 
     def close(self) -> None:
-        if self._keeper:
-            self._keeper.close()
+        self._sync.close()
 
     def job(self) -> AbstractContextManager[work.Job]:
         return self._memory.job()
@@ -55,23 +55,26 @@ class Registry:
         return self._store.count
 
     def status(self) -> Status:
-        keeper, memory = self._keeper, self._memory
-        return Status(("away" if keeper.away else "ok") if keeper else "none", memory.loaded, memory.held, memory.limit)
+        return Status(self._sync.state, self._memory.loaded, self._memory.held, self._memory.limit)
 
     def list(self, limit: int, cursor: str | None = None) -> Page:
         self._require_database()
         found = self._store.page(id_before(cursor) if cursor else "", limit + 1)
-        return found[:limit], cursor_after(found[limit - 1]["id"]) if len(found) > limit else None
+        if len(found) <= limit:
+            return found, None
+        return found[:limit], cursor_after(found[limit - 1]["id"])
 
     def get(self, model_id: str, min_version: int | None = None) -> Entry:
         wanted = min_version or 0
-        if (entry := self.peek(model_id)) and entry.version >= wanted:
+        entry = self.peek(model_id)
+        if entry and entry.version >= wanted:
             return entry
         with self._memory.using(model_id) as slot:
             try:
                 entry = self._current(slot)
             except DatabaseAway:
-                if (entry := slot.entry) is None or entry.version < wanted:
+                entry = slot.entry
+                if entry is None or entry.version < wanted:
                     raise
         if entry.version < wanted:
             raise StaleVersion(
@@ -89,45 +92,42 @@ class Registry:
     ) -> tuple[Entry, bool]:
         """The entry, and whether the id was free."""
         with self._writing(model_id or secrets.token_hex(8)) as slot:
-            before = self._replaceable(slot.id, replace, if_match)
-            built = build()
-            if isinstance(built, Draft):
-                built = Draft(with_ids(built.table), built.choices)
-            pieces = pieces_of(Change(added=built.table)) if isinstance(built, Draft) else pieces_of_model(built)
+            self._replaceable(slot.id, replace, if_match)
+            pieces, finish = _rows_and_fit(build())
             with self._store.staging(pieces) as segment:
-                model = Model.fit(built.table, built.choices) if isinstance(built, Draft) else built
-                attempts = _attempts(slot.id)
-                while not (entry := self._commit(slot, before, model, segment, whole=True)):
-                    next(attempts)
+                model = finish()
+
+                def attempt() -> tuple[Entry, Head | None] | None:
                     before = self._replaceable(slot.id, replace, if_match)
+                    entry = self._commit(slot, before, model, segment, whole=True)
+                    return (entry, before) if entry else None
+
+                entry, before = _until_first(slot.id, attempt)
         if self._shared and before and not before.live:
             _let_others_hear(before)
         return entry, not (before and before.live)
 
     def refit(self, model_id: str, changes: Choices, *, if_match: IfMatch = None) -> Entry:
         with self._writing(model_id) as slot:
-            attempts = _attempts(model_id)
-            while True:
-                current = self._current(slot)
-                _check_version(model_id, current.head, if_match)
-                refitted: Entry | None = Entry.of(current.head, current.model.refit(changes))
-                while refitted:
-                    if entry := self._commit(slot, refitted.head, refitted.model, None, whole=False):
-                        return entry
-                    next(attempts)
-                    refitted = self._rebased(refitted, current.model) if if_match in (None, ANY_VERSION) else None
+            refits = self._refits(slot, changes, if_match)
+            return _until_first(model_id, lambda: self._commit(slot, *next(refits), None, whole=False))
 
-    def _rebased(self, refitted: Entry, source: Model) -> Entry | None:
-        """A refit of `source` with the writes that overtook it, if all were to rows. A new one could lose again."""
-        assert isinstance(self._store, Store)
-        stored = self._store.read(refitted.id, refitted.version)
-        if (
-            not stored
-            or stored.whole
-            or (stored.state.choices, stored.state.columns) != (source.state.choices, source.schema)
-        ):
-            return None
-        return Entry.of(stored.head, refitted.model.rebase(stored.change, stored.state))
+    def _refits(self, slot: Slot, changes: Choices, if_match: IfMatch) -> Iterator[tuple[Head, Model]]:
+        """A refit and the head that it follows, anew each time that another replica wrote first.
+
+        Writes to rows are taken on without fitting again, since a new fit could lose to them again.
+        """
+        while True:
+            current = self._current_if(slot, if_match)
+            head = current.head
+            refitted = current.model.refit(changes)
+            yield head, refitted
+            while if_match in (None, ANY_VERSION):
+                rebased = self._store.rebase(slot.id, head.version, current.model, refitted)
+                if rebased is None:
+                    break
+                head, refitted, _ = rebased
+                yield head, refitted
 
     def add_rows(
         self, model_id: str, read: Callable[[Model], Table], *, if_match: IfMatch = None
@@ -141,30 +141,29 @@ class Registry:
         return self._update(model_id, lambda model: model.delete(ids), if_match)[0]
 
     def delete(self, model_id: str, *, if_match: IfMatch = None) -> None:
-        with self._writing(model_id) as slot:
-            attempts = _attempts(model_id)
-            while True:
-                before = self._live_head(slot.id)
-                _check_version(model_id, before, if_match)
-                head = _following(model_id, before)._replace(live=False)
-                if self._store.commit(Write(before, head, None, whole=True), None):
-                    return self._memory.hear(head)
-                next(attempts)
+        def attempt() -> Head | None:
+            before = self._live_head(model_id)
+            _check_version(model_id, before, if_match)
+            head = _following(model_id, before)._replace(live=False)
+            return head if self._store.commit(Write(before, head, None, whole=True), None) else None
+
+        with self._writing(model_id):
+            self._memory.hear(_until_first(model_id, attempt))
 
     def _update(
         self, model_id: str, change_of: Callable[[Model], tuple[Model, Change]], if_match: IfMatch
     ) -> tuple[Entry, Change]:
+        def attempt() -> tuple[Entry, Change] | None:
+            current = self._current_if(slot, if_match)
+            model, change = change_of(current.model)
+            with self._store.staging(pieces_of(change)) as segment:
+                entry = self._commit(slot, current.head, model, segment, whole=False)
+            return (entry, change) if entry else None
+
         with self._writing(model_id) as slot:
-            attempts = _attempts(model_id)
-            while True:
-                current = self._current(slot)
-                _check_version(model_id, current.head, if_match)
-                model, change = change_of(current.model)
-                with self._store.staging(pieces_of(change)) as segment:
-                    if entry := self._commit(slot, current.head, model, segment, whole=False):
-                        self._mark_untidy(model_id)
-                        return entry, change
-                next(attempts)
+            written = _until_first(model_id, attempt)
+        self._sync.note_write(model_id)
+        return written
 
     @contextmanager
     def _writing(self, model_id: str) -> Iterator[Slot]:
@@ -181,39 +180,41 @@ class Registry:
         self._memory.put(slot, entry)
         return entry
 
+    def _current_if(self, slot: Slot, if_match: IfMatch) -> Entry:
+        current = self._current(slot)
+        _check_version(slot.id, current.head, if_match)
+        return current
+
     def _current(self, slot: Slot) -> Entry:
         """The model at a version no older than the one that is stored now."""
-        if not isinstance(self._store, Store):
-            if slot.entry is None:
-                raise _not_found(slot.id)
-            return slot.entry
         head = self._live_head(slot.id)
         with turn(slot.loading):
             known = slot.entry
-            return known if known and known.version >= head.version else self._load(self._store, slot, known)
+            if known and known.version >= head.version:
+                return known
+            return self._load(slot, known)
 
-    def _load(self, store: Store, slot: Slot, known: Entry | None) -> Entry:
-        if not (stored := store.read(slot.id, known.version if known else 0)):
-            raise _not_found(slot.id)
-        if known and not stored.whole:
-            entry = Entry.of(stored.head, known.model.replay(stored.change, stored.state))
-        else:
-            assert stored.change.added is not None
-            entry = Entry.of(stored.head, Model.restore(stored.state, stored.change.added))
+    def _load(self, slot: Slot, known: Entry | None) -> Entry:
+        loaded = self._store.load(slot.id, known.model, known.version) if known else self._store.load(slot.id, None, 0)
+        if loaded is None:
+            raise no_such_model(slot.id)
+        entry = Entry.of(loaded.head, loaded.model)
         self._memory.admit(slot, entry.model.nbytes)
         self._memory.put(slot, entry)
-        if stored.whole:
-            self._mark_untidy(slot.id)
+        if loaded.whole:
+            self._sync.note_write(slot.id)
         return entry
 
     def _live_head(self, model_id: str) -> Head:
-        if not (head := self._head(model_id) if is_id(model_id) else None) or not head.live:
-            raise _not_found(model_id)
+        head = self._head(model_id) if is_id(model_id) else None
+        if head is None or not head.live:
+            raise no_such_model(model_id)
         return head
 
     def _head(self, model_id: str) -> Head | None:
         self._require_database()
-        if head := self._store.head(model_id):
+        head = self._store.head(model_id)
+        if head:
             self._memory.hear(head)
         return head
 
@@ -225,12 +226,16 @@ class Registry:
         return head
 
     def _require_database(self) -> None:
-        if self._keeper and self._keeper.away:
+        if self._sync.state == "away":
             raise DatabaseAway("it did not answer the last poll")
 
-    def _mark_untidy(self, model_id: str) -> None:
-        if self._keeper:
-            self._keeper.untidy.add(model_id)
+
+def _rows_and_fit(built: Model | Draft) -> tuple[list[Piece], Callable[[], Model]]:
+    """The rows to store, and the work that gives the model meanwhile."""
+    if isinstance(built, Model):
+        return pieces_of_model(built), lambda: built
+    table = with_ids(built.table)
+    return pieces_of(Change(added=table)), lambda: Model.fit(table, built.choices)
 
 
 def _let_others_hear(deletion: Head) -> None:
@@ -254,16 +259,19 @@ def _check_version(model_id: str, head: Head | None, if_match: IfMatch) -> None:
         raise StaleVersion(f"Model '{model_id}' is now at version {head.version}; read it again and resend the change.")
 
 
-def _attempts(model_id: str) -> Iterator[None]:
-    """Each step waits a little, by chance, so that replicas that lost to each other do not meet again."""
+def _until_first(model_id: str, attempt: Callable[[], Outcome | None]) -> Outcome:
+    """Repeat a write, which gives None if another replica's came first.
+
+    Each retry waits a little, by chance, so that replicas that lost to each other do not meet again.
+    """
+    outcome = attempt()
     deadline = time.monotonic() + CONTENTION_SECONDS
-    for attempt in count(1):
+    retries = 0
+    while outcome is None:
         work.checkpoint()
         if time.monotonic() > deadline:
             raise Unavailable(f"Other writes to model '{model_id}' kept coming first; try again when they pause.")
-        time.sleep(random.uniform(0, 0.002 * min(attempt, 5)))
-        yield
-
-
-def _not_found(model_id: str) -> NotFound:
-    return NotFound(f"There is no model '{shorten(model_id)}'; GET /models lists those that exist.")
+        retries += 1
+        time.sleep(random.uniform(0, 0.002 * min(retries, 5)))
+        outcome = attempt()
+    return outcome

@@ -3,11 +3,11 @@
 One method serves every shape: discard rows by a cheap bound that can never exceed their true distance, then
 measure the few that remain in float64.
 
-1. Identical rows are stored once (`twins`), in the narrowest type that loses nothing.
+1. Identical rows are stored once (`duplicates`), in the narrowest type that loses nothing.
 2. Each gets a float32 sketch that never overstates a distance (`sketch`, `rotation`).
 3. A k-d tree over the sketches (`splits`, `tree`) lets a query skip whole leaves (`walk`).
 4. A leaf holds its sketches as bytes, scanned with integer vector instructions (`leaves`, `bounds`, `bytewise`).
-5. The survivors, less those that further components rule out (`tails`), are measured (`exact`)
+5. The survivors, less those that further components rule out (`residuals`), are measured (`exact`)
    and kept by distance and row (`nearest`).
 
 Only step 5 decides an answer, so answers do not depend on the CPU, the batch or the number of threads.

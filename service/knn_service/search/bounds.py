@@ -20,6 +20,8 @@ _BYTES = 0x01010101
 
 
 class Bound(Struct):
+    """How a leaf's scan scores a sketch, such that no score overstates the distance."""
+
     kind: int
     p: float
     margin: float  # covers the float32 rounding of a sum over the sketch

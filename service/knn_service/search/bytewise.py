@@ -33,7 +33,8 @@ def _byte(builder: Any, words: Any, place: int, signed: bool = False) -> Any:
 
 
 def _register_dot4(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    left, right = _view(builder, unsigned, 8), _view(builder, signed, 8)
+    left = _view(builder, unsigned, 8)
+    right = _view(builder, signed, 8)
     if _VNNI:
         return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}", sums, left, right)
     names = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if _WIDE else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
@@ -68,7 +69,9 @@ def _on_bytes(name: str) -> Any:
     return instruction(same)(emit)
 
 
-byte_min, byte_max, byte_excess = _on_bytes("umin"), _on_bytes("umax"), _on_bytes("usub.sat")
+byte_min = _on_bytes("umin")
+byte_max = _on_bytes("umax")
+byte_excess = _on_bytes("usub.sat")
 
 
 @instruction(same)

@@ -50,7 +50,7 @@ class Points(Struct):
     norms: Doubles
 
 
-def metric_of(
+def distance_of(
     points: np.ndarray, p: float, factors: np.ndarray | None, categorical: int, cosine: bool, centers: np.ndarray | None
 ) -> Distance:
     dimensions = points.shape[1]
@@ -103,7 +103,8 @@ def _fold(metric: Distance, kind: int, so_far: Any, gap: Any) -> Any:
 @inlined
 def _folded(metric: Distance, kind: int, row: Any, itemsize: int, query: Any, unit: float) -> float:
     """The sum of the gaps' powers, or the largest gap, with gaps counted in `unit`."""
-    whole, result = metric.dimensions & -8, 0.0
+    whole = metric.dimensions & -8
+    result = 0.0
     if whole:
         lanes = full(0.0, 8)
         for axis in range(0, whole, 8):
@@ -142,7 +143,8 @@ def minkowski(metric: Distance, kind: int, row: Any, itemsize: int, query: Any) 
 
 @inlined
 def _cosine(metric: Distance, row: Any, norm: float, unit_query: Any) -> float:
-    whole, lanes = metric.dimensions & -8, full(0.0, 8)
+    whole = metric.dimensions & -8
+    lanes = full(0.0, 8)
     for axis in range(0, whole, 8):
         scaled = (_cells(row, metric.itemsize, axis) - load(metric.centers, axis, 8)) * load(metric.factors, axis, 8)
         gaps = scaled / norm - load(unit_query, axis, 8)

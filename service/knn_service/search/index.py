@@ -3,10 +3,10 @@
 import numpy as np
 
 from knn_service import work
-from knn_service.matrices import narrowed
+from knn_service.matrices import narrowed, row_pieces
 from knn_service.search.bounds import bound_of
-from knn_service.search.duplicates import find_twins
-from knn_service.search.exact import COSINE, POWERS, Distance, Points, metric_of
+from knn_service.search.duplicates import find_duplicates
+from knn_service.search.exact import COSINE, POWERS, Distance, Points, distance_of
 from knn_service.search.nearest import CAPACITY, Selection, new_scratch, per_thread
 from knn_service.search.rotation import best_sketcher
 from knn_service.search.sketch import DistinctRows, padded, plain_sketcher
@@ -20,6 +20,12 @@ SOLO_BYTES = 1 << 15  # of codes, that a query of a batch scans before it joins 
 SHARED_MICROSECONDS = 150  # less work than this is not worth waking another thread
 PIECE_QUERIES = 250  # enough to share the fetching of leaves, and few enough to even out the threads
 PIECE_MICROSECONDS = 400_000  # between chances to stop
+# What a cell costs to measure, and the bytes that a microsecond scans: for p = 1, 2 or infinity, and for other powers.
+CELL_MICROSECONDS = 0.001
+POWER_CELL_MICROSECONDS = 0.02
+SCANNED_BYTES = 40_000
+POWER_SCANNED_BYTES = 10_000
+ROW_OVERHEAD = 4  # cells that measuring a row costs beside its own
 _ANYWHERE = np.zeros(0)
 
 
@@ -44,18 +50,21 @@ class Index:
         if points.ndim != 2 or not points.size or not float(p) >= 1:
             raise ValueError(f"an index needs a matrix with rows and p from 1 up, got {points.shape} and p={p}")
         points = narrowed(points)
-        self._tree, self._positions = _build(points, metric_of(points, float(p), factors, categorical, cosine, centers))
+        self._tree, self._positions = _build(
+            points, distance_of(points, float(p), factors, categorical, cosine, centers)
+        )
         self._points = self._tree.points.cells.view(points.dtype)
         self._everything = _selection(np.ones(len(self._points), bool), None, None)
-        self._dimensions, self._widest = points.shape[1], max(points.shape[1], self._tree.sketcher.plain_width) + 32
+        self._dimensions = points.shape[1]
+        self._widest = max(points.shape[1], self._tree.sketcher.plain_width) + 32
         self._search = search.unchecked
         self.nbytes = self._tree.nbytes + self._positions.nbytes + self._everything.nbytes
-        self.worst_microseconds = (
-            len(self._points) * (self._dimensions + 4) * (0.02 if self._tree.bound.kind == POWERS else 0.001)
-        )
-        hinged = self._tree.bound.kind == POWERS
-        self._scan_microseconds = self._tree.codes.nbytes / (10_000 if hinged else 40_000)
-        if (width := self._tree.sketcher.width) <= 8:  # the tree leaves little to scan
+        takes_powers = self._tree.bound.kind == POWERS
+        cell_microseconds = POWER_CELL_MICROSECONDS if takes_powers else CELL_MICROSECONDS
+        self.worst_microseconds = len(self._points) * (self._dimensions + ROW_OVERHEAD) * cell_microseconds
+        self._scan_microseconds = self._tree.codes.nbytes / (POWER_SCANNED_BYTES if takes_powers else SCANNED_BYTES)
+        width = self._tree.sketcher.width
+        if width <= 8:  # the tree leaves little to scan
             self._scan_microseconds = min(self._scan_microseconds, 2**width / 8)
 
     def query(
@@ -72,10 +81,12 @@ class Index:
             raise ValueError(
                 f"expected queries of {self._dimensions} features and k from 1 up, got {queries.shape}, k={k}"
             )
-        distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
+        distances = np.empty((count, k))
+        rows = np.empty((count, k), np.int64)
         within = _ANYWHERE if within is None else np.ascontiguousarray(within, np.float64).reshape(count)
         among = among or self._everything
-        if count == 1 or (cost := self.cost(count, k)) < SHARED_MICROSECONDS:
+        cost = 0 if count == 1 else self.cost(count, k)
+        if cost < SHARED_MICROSECONDS:
             self._fill(among, queries, within, distances, rows)
         else:
             rounds = min(max(count // (PIECE_QUERIES * work.THREADS), 1), 16)
@@ -101,14 +112,14 @@ class Index:
         """These rows, or with `invert` all the others, for `query`."""
         chosen = np.full(len(self._positions), invert)
         chosen[rows] = not invert
-        if invert and not self._tree.has_twins:
+        if invert and not self._tree.has_duplicates:
             positions = np.ones(len(self._points), bool)
             positions[self._positions[rows]] = False
         else:
             positions = np.zeros(len(self._points), bool)
             positions[self._positions[chosen if invert else rows]] = True
         count = np.count_nonzero(positions)
-        few = count * (4 + self._dimensions / 4) < 1000 * self._scan_microseconds
+        few = count * (ROW_OVERHEAD + self._dimensions / 4) < 1000 * self._scan_microseconds
         return _selection(positions, chosen, np.flatnonzero(positions) if few else None)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
@@ -137,19 +148,20 @@ def _bits(flags: np.ndarray) -> np.ndarray:
 
 def _build(points: np.ndarray, metric: Distance) -> tuple[Tree, np.ndarray]:
     """The tree, and each row's position in it."""
-    firsts, following = find_twins(points)
+    firsts, following = find_duplicates(points)
     source = DistinctRows(metric, points, np.flatnonzero(firsts == np.arange(len(points))).astype(np.int32))
     sketcher = best_sketcher(source, plain_sketcher(source))
-    work.reserve(len(source.rows) * (5 * sketcher.width + 2 * sketcher.tail.width))
+    work.reserve(len(source.rows) * (5 * sketcher.width + 2 * sketcher.residual.width))
     bound = bound_of(metric, sketcher)
-    sketches, tails, tail_error, norms = source.sketch(sketcher)
+    sketches, residuals, residual_error, norms = source.sketch(sketcher)
     order, starts, depths = split(sketches, leaf_rows(sketcher.width))
     codes, grids, leaf_boxes = encode_leaves(sketches, order, starts, bound.kind)
     del sketches
     boxes, children = link_nodes(leaf_boxes, depths)
-    rows, positions = source.rows[order], np.empty(len(points), np.int32)
+    rows = source.rows[order]
+    positions = np.empty(len(points), np.int32)
     positions[rows] = np.arange(len(rows), dtype=np.int32)
-    has_twins = len(rows) < len(points)
+    has_duplicates = len(rows) < len(points)
     tree = Tree(
         metric=metric,
         sketcher=sketcher,
@@ -158,24 +170,24 @@ def _build(points: np.ndarray, metric: Distance) -> tuple[Tree, np.ndarray]:
             cells=_gathered(points, rows).view(np.uint8), norms=norms[order if metric.kind == COSINE else []]
         ),
         rows=rows,
-        following=following if has_twins else np.zeros(0, np.int32),
-        has_twins=has_twins,
+        following=following if has_duplicates else np.zeros(0, np.int32),
+        has_duplicates=has_duplicates,
         leaves=len(leaf_boxes),
         starts=starts,
         grids=grids,
         codes=codes,
-        tails=_gathered(tails, order) if tails.size else tails,
-        tail_error=tail_error,
+        residuals=_gathered(residuals, order) if residuals.size else residuals,
+        residual_error=residual_error,
         root=len(children) - 1,
         boxes=boxes,
         children=children,
         solo_leaves=np.clip(SOLO_BYTES * len(leaf_boxes) // codes.nbytes, 1, FANOUT),
     )
-    return tree, positions[firsts] if has_twins else positions
+    return tree, positions[firsts] if has_duplicates else positions
 
 
 def _gathered(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
     gathered = aligned(len(rows) * points.shape[1], points.dtype).reshape(len(rows), -1)
-    pieces = work.slices(len(rows), max(1, CELLS_AT_ONCE // points.shape[1]))
+    pieces = row_pieces(gathered.shape, CELLS_AT_ONCE)
     work.in_parallel(lambda piece: points.take(rows[piece], axis=0, out=gathered[piece], mode="clip"), pieces)
     return gathered

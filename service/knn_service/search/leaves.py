@@ -14,7 +14,7 @@ from knn_service.search.bounds import HINGES, LEVELS
 from knn_service.search.bytewise import LANES, SIGNED_STEP, byte_excess, byte_max, byte_min, dot4, largest_byte
 from knn_service.search.exact import FIRST_BYTES, LARGEST, SQUARES, SUM
 from knn_service.search.nearest import TILE, Scratch, Selection, consider
-from knn_service.search.residuals import tail_steps
+from knn_service.search.residuals import residual_steps
 from knn_service.search.simd import (
     absolute,
     bits,
@@ -37,8 +37,9 @@ from knn_service.search.simd import (
 )
 from knn_service.search.tree import MIDDLE, MOST_LEAF_ROWS, Tree, fold
 
-NOTHING, EVERYTHING = -(2**31), 2**31 - 1
-TOGETHER = 8  # rows to measure before their tails are judged by a tighter bound
+NOTHING = -(2**31)
+EVERYTHING = 2**31 - 1
+TOGETHER = 8  # rows to measure before their residuals are judged by a tighter bound
 MINUS_ONES = -1  # in each of four bytes
 
 
@@ -60,16 +61,20 @@ def _words(tree: Tree, scratch: Scratch, slot: int) -> Any:
 @inlined
 def _encode(tree: Tree, scratch: Scratch, kind: int, leaf: int, slot: int) -> None:
     """Gives the slot the codes of the grid's point nearest to its query, and the terms of its limit."""
-    stride, grid = tree.sketcher.stride, _grid(tree, leaf)
-    sketch, step = offset(scratch.sketches, scratch.slot_queries[slot] * tree.sketcher.length, np.float32), grid[stride]
+    stride = tree.sketcher.stride
+    grid = _grid(tree, leaf)
+    sketch = offset(scratch.sketches, scratch.slot_queries[slot] * tree.sketcher.length, np.float32)
+    step = grid[stride]
     outside = error = full(np.float32(0), 16)
-    term, per_step = full(np.int32(0), 16), np.float32(1) / step
+    term = full(np.int32(0), 16)
+    per_step = np.float32(1) / step
     for axis in range(0, stride, 16):
         place = (load(sketch, axis, 16) - load(grid, axis, 16)) * per_step
         inside = lesser(greater(place, -MIDDLE + SIGNED_STEP - 1), MIDDLE + 1)
         if kind == SQUARES:  # the negated code, so that a dot product with it adds to the score
             steps = rounded(inside * (-1 / SIGNED_STEP))
-            code, nearest = convert(steps, np.int32), steps * -SIGNED_STEP
+            code = convert(steps, np.int32)
+            nearest = steps * -SIGNED_STEP
             term = term + code * SIGNED_STEP * (code * SIGNED_STEP - 2 * MIDDLE)
         else:
             nearest = rounded(inside)
@@ -79,16 +84,21 @@ def _encode(tree: Tree, scratch: Scratch, kind: int, leaf: int, slot: int) -> No
         outside = fold(kind, outside, absolute(place - inside) * step)
         error = fold(kind, error, absolute(inside - nearest))
     terms = offset(scratch.slot_terms, 4 * slot, np.float64)
-    terms[0], terms[2] = total(outside), total(term)
+    terms[0] = total(outside)
+    terms[2] = total(term)
     own_error = greatest(error) if kind == LARGEST else total(error) if kind == SUM else np.sqrt(total(error))
     terms[1] = (own_error + grid[stride + 1]) * tree.bound.margin + 1e-3 + 1e-4 * tree.sketcher.width
 
 
 @inlined
 def _limit(tree: Tree, scratch: Scratch, leaf: int, slot: int) -> int:
-    bound, terms = tree.bound, offset(scratch.slot_terms, 4 * slot, np.float64)
-    outside, error, term = terms[0], terms[1], terms[2]
-    reach, step = scratch.reaches[scratch.slot_queries[slot]], _grid(tree, leaf)[tree.sketcher.stride]
+    bound = tree.bound
+    terms = offset(scratch.slot_terms, 4 * slot, np.float64)
+    outside = terms[0]
+    error = terms[1]
+    term = terms[2]
+    reach = scratch.reaches[scratch.slot_queries[slot]]
+    step = _grid(tree, leaf)[tree.sketcher.stride]
     if bound.kind == SQUARES:
         limit = ((np.sqrt(max(reach * reach - outside, 0.0)) / step + error) ** 2 - term) / (2 * SIGNED_STEP)
     elif bound.kind == SUM:
@@ -124,7 +134,9 @@ def _keep(scratch: Scratch, slot: int, block: int, scores: Any, limit: int) -> i
 
 @inlined
 def _score(tree: Tree, scratch: Scratch, slot: int, codes: Any) -> Any:
-    kind, groups, words = tree.bound.kind, tree.sketcher.width // 4, _words(tree, scratch, slot)
+    kind = tree.bound.kind
+    groups = tree.sketcher.width // 4
+    words = _words(tree, scratch, slot)
     scores = load(codes, 0, LANES)
     if kind == SQUARES:
         for group in range(groups):
@@ -134,9 +146,11 @@ def _score(tree: Tree, scratch: Scratch, slot: int, codes: Any) -> Any:
         for group in range(groups):
             scores = dot4(scores, byte_min(load(codes, (group + 1) * LANES, LANES), words[group]), MINUS_ONES)
         return scores
-    scores, first = full(np.int32(0), LANES), scratch.slot_levels[slot] * HINGES
+    scores = full(np.int32(0), LANES)
+    first = scratch.slot_levels[slot] * HINGES
     for group in range(groups):
-        block, word = load(codes, (group + 1) * LANES, LANES), full(words[group], LANES)
+        block = load(codes, (group + 1) * LANES, LANES)
+        word = full(words[group], LANES)
         gaps = byte_excess(block, word) | byte_excess(word, block)
         if kind == LARGEST:
             scores = byte_max(scores, gaps)
@@ -151,7 +165,8 @@ def _score(tree: Tree, scratch: Scratch, slot: int, codes: Any) -> Any:
 @inlined
 def _between(among: Selection, scores: Any, start: int, block: int, low: int, high: int) -> int:
     """A bit for each selected row of the block with a score above `low` and at most `high`."""
-    lanes, position = load(scores, block * LANES, LANES), start + block * LANES
+    lanes = load(scores, block * LANES, LANES)
+    position = start + block * LANES
     return bits((lanes > low) & (lanes <= high)) & among.positions[position >> 6] >> (position & 63)
 
 
@@ -171,8 +186,11 @@ def _cutoff(among: Selection, scores: Any, start: int, blocks: int, limit: int, 
     rest = blocks & (blocks - 1)
     while rest:
         lanes = load(scores, lowest_bit(rest) * LANES, LANES)
-        lows, highs, rest = lesser(lows, lanes), greater(highs, lanes), rest & (rest - 1)
-    low, high = int64(least(lows)) - 1, min(int64(greatest(lows if 4 * k <= LANES else highs)), limit)
+        lows = lesser(lows, lanes)
+        highs = greater(highs, lanes)
+        rest = rest & (rest - 1)
+    low = int64(least(lows)) - 1
+    high = min(int64(greatest(lows if 4 * k <= LANES else highs)), limit)
     if k == 1:
         return low + 1
     while high - low > 1:
@@ -191,20 +209,25 @@ def _fetch(cells: Any, position: int, size: int) -> None:
 
 
 @inlined
-def _consider_by_tails(
+def _consider_by_residuals(
     tree: Tree, among: Selection, scratch: Scratch, leaf: int, slot: int, k: int, count: int
 ) -> None:
-    """Measures those candidates whose score and tail together leave them within reach."""
-    sketcher, query, terms = tree.sketcher, scratch.slot_queries[slot], offset(scratch.slot_terms, 4 * slot, np.float64)
+    """Measures those candidates whose score and residual together leave them within reach."""
+    sketcher = tree.sketcher
+    query = scratch.slot_queries[slot]
+    terms = offset(scratch.slot_terms, 4 * slot, np.float64)
     placed = offset(scratch.sketches, query * sketcher.length + sketcher.stride, np.float32)
     scores = offset(scratch.scores, slot * MOST_LEAF_ROWS - tree.starts[leaf], np.int32)
-    step, kept = _grid(tree, leaf)[sketcher.stride], 0
+    step = _grid(tree, leaf)[sketcher.stride]
+    kept = 0
     for place in range(count):
         position = scratch.candidates[place]
         head = max(np.sqrt(max(2 * SIGNED_STEP * scores[position] + terms[2], 0.0)) - terms[1], 0.0) * step
-        steps = tail_steps(sketcher.tail, offset(tree.tails, position * sketcher.tail.width, np.uint8), placed)
-        tail = max(steps - tree.tail_error, 0.0) * sketcher.tail.step
-        if terms[0] + head * head + tail * tail <= scratch.reaches[query] ** 2:
+        steps = residual_steps(
+            sketcher.residual, offset(tree.residuals, position * sketcher.residual.width, np.uint8), placed
+        )
+        residual = max(steps - tree.residual_error, 0.0) * sketcher.residual.step
+        if terms[0] + head * head + residual * residual <= scratch.reaches[query] ** 2:
             _fetch(tree.points.cells, position, tree.metric.dimensions * tree.metric.itemsize)
             scratch.candidates[kept] = position
             kept += 1
@@ -217,38 +240,48 @@ def _consider_by_tails(
 def _score_again(tree: Tree, scratch: Scratch, slot: int, start: int, blocks: int, measured: int) -> None:
     """With the hinges that suit the new limit. Rows that scored at most `measured` are done with."""
     while blocks:
-        block, blocks = lowest_bit(blocks), blocks & (blocks - 1)
-        place, fresh = slot * MOST_LEAF_ROWS + block * LANES, _score(tree, scratch, slot, _block(tree, start, block))
+        block = lowest_bit(blocks)
+        blocks = blocks & (blocks - 1)
+        place = slot * MOST_LEAF_ROWS + block * LANES
+        fresh = _score(tree, scratch, slot, _block(tree, start, block))
         done = load(scratch.scores, place, LANES) <= measured
         store(scratch.scores, place, select(done, full(np.int32(NOTHING), LANES), fresh))
 
 
 @inner
 def _refine(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slot: int, k: int, blocks: int) -> None:
-    scores, start = offset(scratch.scores, slot * MOST_LEAF_ROWS, np.int32), tree.starts[leaf]
-    low, high, size = NOTHING, int64(scratch.slot_limits[slot]), tree.metric.dimensions * tree.metric.itemsize
-    tail = tree.sketcher.tail.width
+    scores = offset(scratch.scores, slot * MOST_LEAF_ROWS, np.int32)
+    start = tree.starts[leaf]
+    low = NOTHING
+    high = int64(scratch.slot_limits[slot])
+    size = tree.metric.dimensions * tree.metric.itemsize
+    residual = tree.sketcher.residual.width
     whole = _count(among, scores, start, blocks, low, high) <= k + 4 + (k >> 1)
     if not whole:
         high = _cutoff(among, scores, start, blocks, high, k)
     while low < high:
-        count, rest = 0, blocks
+        count = 0
+        rest = blocks
         while rest:
-            block, rest = lowest_bit(rest), rest & (rest - 1)
+            block = lowest_bit(rest)
+            rest = rest & (rest - 1)
             passed = _between(among, scores, start, block, low, high)
             while passed:
                 scratch.candidates[count] = position = start + block * LANES + lowest_bit(passed)
-                _fetch(tree.tails if tail else tree.points.cells, position, tail or size)
+                _fetch(tree.residuals if residual else tree.points.cells, position, residual or size)
                 prefetch(tree.rows, position)
-                count, passed = count + 1, passed & (passed - 1)
-        if tail:
-            _consider_by_tails(tree, among, scratch, leaf, slot, k, count)
+                count = count + 1
+                passed = passed & (passed - 1)
+        if residual:
+            _consider_by_residuals(tree, among, scratch, leaf, slot, k, count)
         elif count:
             consider(tree, among, scratch, scratch.slot_queries[slot], k, scratch.candidates, count)
         if whole:
             return
         level = scratch.slot_levels[slot]
-        low, high, whole = high, _limit(tree, scratch, leaf, slot), True
+        low = high
+        high = _limit(tree, scratch, leaf, slot)
+        whole = True
         if scratch.slot_levels[slot] != level:
             _score_again(tree, scratch, slot, start, blocks, low)
             low = NOTHING
@@ -257,23 +290,32 @@ def _refine(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slot: int
 @inner
 def scan(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slots: int, k: int) -> None:
     """Scans a leaf for the queries seated in the first `slots` slots."""
-    groups, limits, start = tree.sketcher.width // 4, scratch.slot_limits, tree.starts[leaf]
-    blocks, hits = (tree.starts[leaf + 1] - start + LANES - 1) // LANES, scratch.slot_hits
+    groups = tree.sketcher.width // 4
+    limits = scratch.slot_limits
+    start = tree.starts[leaf]
+    blocks = (tree.starts[leaf + 1] - start + LANES - 1) // LANES
+    hits = scratch.slot_hits
     if slots == TILE and tree.bound.kind == SQUARES:
         hits0 = hits1 = hits2 = hits3 = 0
-        stride, words = tree.sketcher.stride // 4, _words(tree, scratch, int64(0))
+        stride = tree.sketcher.stride // 4
+        words = _words(tree, scratch, int64(0))
         for block in range(blocks):
             codes = _block(tree, start, block)
             a = b = c = d = load(codes, 0, LANES)
             for group in range(groups):
                 lanes = load(codes, (group + 1) * LANES, LANES)
-                a, b = dot4(a, lanes, words[group]), dot4(b, lanes, words[stride + group])
-                c, d = dot4(c, lanes, words[2 * stride + group]), dot4(d, lanes, words[3 * stride + group])
+                a = dot4(a, lanes, words[group])
+                b = dot4(b, lanes, words[stride + group])
+                c = dot4(c, lanes, words[2 * stride + group])
+                d = dot4(d, lanes, words[3 * stride + group])
             hits0 |= _keep(scratch, int64(0), block, a, limits[0])
             hits1 |= _keep(scratch, int64(1), block, b, limits[1])
             hits2 |= _keep(scratch, int64(2), block, c, limits[2])
             hits3 |= _keep(scratch, int64(3), block, d, limits[3])
-        hits[0], hits[1], hits[2], hits[3] = hits0, hits1, hits2, hits3
+        hits[0] = hits0
+        hits[1] = hits1
+        hits[2] = hits2
+        hits[3] = hits3
     else:
         for slot in range(slots):
             found = 0

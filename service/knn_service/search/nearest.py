@@ -96,21 +96,30 @@ def _after(distances: Any, rows: Any, distance: float, row: int) -> Any:
 def _insert(distances: Any, rows: Any, length: int, distance: float, row: int) -> None:
     """Moves the worse entries up by one, eight at a time, dropping the last."""
     place = length - 8
-    upper, upper_rows = load(distances, place, 8), load(rows, place, 8)
+    upper = load(distances, place, 8)
+    upper_rows = load(rows, place, 8)
     while distances[place - 1] > distance:  # all eight move, and none need be compared
-        lower, lower_rows = load(distances, place - 8, 8), load(rows, place - 8, 8)
+        lower = load(distances, place - 8, 8)
+        lower_rows = load(rows, place - 8, 8)
         store(distances, place, shifted(lower, upper))
         store(rows, place, shifted(lower_rows, upper_rows))
-        place, upper, upper_rows = place - 8, lower, lower_rows
+        place = place - 8
+        upper = lower
+        upper_rows = lower_rows
     while True:
-        lower, lower_rows = load(distances, place - 8, 8), load(rows, place - 8, 8)
-        moved, moved_rows = shifted(lower, upper), shifted(lower_rows, upper_rows)
-        changes, moves = _after(upper, upper_rows, distance, row), _after(moved, moved_rows, distance, row)
+        lower = load(distances, place - 8, 8)
+        lower_rows = load(rows, place - 8, 8)
+        moved = shifted(lower, upper)
+        moved_rows = shifted(lower_rows, upper_rows)
+        changes = _after(upper, upper_rows, distance, row)
+        moves = _after(moved, moved_rows, distance, row)
         store(distances, place, select(moves, moved, select(changes, full(distance, 8), upper)))
         store(rows, place, select(moves, moved_rows, select(changes, full(row, 8), upper_rows)))
         if not bits(moves) & 1:
             return
-        place, upper, upper_rows = place - 8, lower, lower_rows
+        place = place - 8
+        upper = lower
+        upper_rows = lower_rows
 
 
 @inlined
@@ -140,14 +149,15 @@ def consider(tree: Tree, among: Selection, scratch: Scratch, query: int, k: int,
         while row != NO_ROW and _after(distances[length - 1], rows[length - 1], distance, row):
             if not among.partial or among.rows[row >> 6] >> (row & 63) & 1:
                 _insert(distances, rows, length, distance, row)
-            row = int64(tree.following[row]) if tree.has_twins else NO_ROW
+            row = int64(tree.following[row]) if tree.has_duplicates else NO_ROW
     set_reach(tree, scratch, query, distances[length - 1])
 
 
 @kernel(given(float64, 2), given(int64, 2), given(float64, 2), given(int64, 2), int64)
 def merge(distances: Any, rows: Any, later_distances: Any, later_rows: Any, later_start: int) -> tuple[Any, Any]:
     """The k best of two results, where the second's rows arrived later and are numbered from `later_start`."""
-    merged_distances, merged_rows = np.empty(distances.shape), np.empty(rows.shape, np.int64)
+    merged_distances = np.empty(distances.shape)
+    merged_rows = np.empty(rows.shape, np.int64)
     for query in range(len(rows)):
         taken = 0
         for rank in range(rows.shape[1]):

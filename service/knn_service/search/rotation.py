@@ -9,13 +9,17 @@ NEIGHBORS = 16
 REVISITS = 6  # a search starts with a loose bound, so more rows pass than would at the end
 LEADING = 6  # about as many axes as a tree can split on
 # Nanoseconds, measured on Zen 5 and weighing batches above single queries.
-SCAN_BYTE, ROTATE_CELL = 0.005, 0.02
-TAIL, TAIL_BYTE = 35, 0.08
-MEASURE, MEASURE_BYTE = 35, 0.15
+SCAN_BYTE = 0.005
+ROTATE_CELL = 0.02
+RESIDUAL = 35
+RESIDUAL_BYTE = 0.08
+MEASURE = 35
+MEASURE_BYTE = 0.15
 
 
 def best_sketcher(source: DistinctRows, plain: Sketcher) -> Sketcher:
-    count, width = len(source.rows), plain.plain_width
+    count = len(source.rows)
+    width = plain.plain_width
     if source.metric.p != 2 or not 8 < width <= 2048 or count < max(SAMPLE // 4, 8 * width):
         return plain
     sample = source.plain(plain, source.sample(SAMPLE))[0]
@@ -25,7 +29,8 @@ def best_sketcher(source: DistinctRows, plain: Sketcher) -> Sketcher:
     directions = directions[:, ::-1].astype(np.float32)
     survivors = _survivors(centered @ directions, count)
     head, whole = _cheapest_widths(survivors, count, source.points.shape[1] * source.points.itemsize)
-    rest_as_is, rest_rotated = np.sort(np.diag(scatter))[:-LEADING].sum(), variances[:-LEADING].sum()
+    rest_as_is = np.sort(np.diag(scatter))[:-LEADING].sum()
+    rest_rotated = variances[:-LEADING].sum()
     if head > 0.75 * width and rest_rotated > 0.93 * rest_as_is:
         return plain
     return rotated_sketcher(plain, directions[:, :head], directions[:, head:whole], sample)
@@ -33,11 +38,13 @@ def best_sketcher(source: DistinctRows, plain: Sketcher) -> Sketcher:
 
 def _survivors(components: np.ndarray, count: int) -> dict[int, float]:
     """For a number of leading components, about how many rows a query cannot rule out by them."""
-    probes, others = components[:PROBES], components[PROBES:]
+    probes = components[:PROBES]
+    others = components[PROBES:]
     rank = max(1, round(NEIGHBORS * len(others) / count))
     radii = np.partition(_squares(probes, others), rank - 1, axis=1)[:, rank - 1 : rank]
     step = 4 if components.shape[1] <= 64 else 16
-    partial, survivors = np.zeros((len(probes), len(others)), np.float32), {}
+    partial = np.zeros((len(probes), len(others)), np.float32)
+    survivors = {}
     for start in range(0, components.shape[1], step):
         partial += _squares(probes[:, start : start + step], others[:, start : start + step])
         per_neighbor = max(1, np.count_nonzero(partial <= radii) / (rank * len(probes)))
@@ -52,9 +59,9 @@ def _cheapest_widths(survivors: dict[int, float], count: int, row_bytes: int) ->
 
     def cost(widths: tuple[int, int]) -> float:
         head, whole = widths
-        tails = survivors[head] * (TAIL + TAIL_BYTE * (whole - head)) if whole > head else 0
+        residuals = survivors[head] * (RESIDUAL + RESIDUAL_BYTE * (whole - head)) if whole > head else 0
         measuring = survivors[whole] * (MEASURE + MEASURE_BYTE * row_bytes)
-        return scanned * head * SCAN_BYTE + features * whole * ROTATE_CELL + tails + measuring
+        return scanned * head * SCAN_BYTE + features * whole * ROTATE_CELL + residuals + measuring
 
     return min(((head, whole) for head in survivors for whole in survivors if head <= whole), key=cost)
 

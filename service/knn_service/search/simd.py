@@ -13,12 +13,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-I32, I64 = ir.IntType(32), ir.IntType(64)
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
 
 
 class Vector(types.Type):
+    """Numba's type for `count` values in one register."""
+
     def __init__(self, element: Any, count: int) -> None:
-        self.element, self.count = element, count
+        self.element = element
+        self.count = count
         super().__init__(f"vector({element} x {count})")
 
 
@@ -43,7 +47,8 @@ def instruction(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], An
 
 def _define(function: Any, result: Callable[..., Any], emit: Callable[..., Any], *pattern: Any) -> None:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first, values = signature.args[0], list(values)
+        first = signature.args[0]
+        values = list(values)
         for place, kind in enumerate(signature.args):
             if isinstance(first, Vector) and isinstance(kind, types.Number):
                 values[place] = _repeat(builder, context.cast(builder, values[place], kind, first.element), first.count)
@@ -172,7 +177,8 @@ def _choose(builder: Any, relation: str, left: Any, right: Any) -> Any:
 
 def _reduce(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     """Combines adjacent lanes, then adjacent pairs, and so on."""
-    count, step = vector.type.count, 1
+    count = vector.type.count
+    step = 1
     while step < count:
         vector = combine(vector, shuffle(builder, vector, vector, [lane ^ step for lane in range(count)]))
         step *= 2
@@ -196,7 +202,8 @@ raised = instruction(same)(lambda builder, value, exponent: generic(builder, "po
 multiply_add = instruction(same)(lambda builder, left, right, addend: generic(builder, "fmuladd", left, right, addend))
 
 rounded = instruction(same)(lambda builder, value: generic(builder, "rint", value))
-least, greatest = _extreme("<", "smin"), _extreme(">", "smax")
+least = _extreme("<", "smin")
+greatest = _extreme(">", "smax")
 select = instruction(lambda mask, chosen, other: chosen)(lambda builder, *values: builder.select(*values))
 
 

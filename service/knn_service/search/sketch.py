@@ -12,9 +12,9 @@ from numba import float32, float64, int32, uint8
 
 from knn_service import work
 from knn_service.jit import given, inlined, inner, kernel
-from knn_service.matrices import unit_vectors
+from knn_service.matrices import row_pieces, unit_vectors
 from knn_service.search.exact import COSINE, Distance, cell, to_unit
-from knn_service.search.residuals import ResidualGrid, encode_tails, place_on_grid, tail_grid
+from knn_service.search.residuals import ResidualGrid, encode_residuals, place_on_grid, residual_grid
 from knn_service.search.simd import full, greater, lesser, load, multiply_add, offset, store
 from knn_service.search.structs import Doubles, Floats, Int64s, Struct, aligned
 
@@ -39,8 +39,8 @@ class Sketcher(Struct):
     basis: Floats  # (length / 16, plain_width, 16)
     width: int  # of the finished sketch, a multiple of 4
     stride: int  # the width as a multiple of 16
-    tail: ResidualGrid
-    length: int  # of a query's sketch: the stride, and then the tail
+    residual: ResidualGrid
+    length: int  # of a query's sketch: the stride, and then the residual
     slack: float  # the most that rounding moves a sketch, as a share of its length
 
 
@@ -55,7 +55,8 @@ def plain_sketch(sketcher: Sketcher, metric: Distance, values: Any, sketch: Any)
         sketch[column] = 0
     column = sketcher.numeric
     for category in range(metric.dimensions - sketcher.numeric):
-        code, count = np.int64(values[sketcher.numeric + category]), sketcher.indicators[category]
+        code = np.int64(values[sketcher.numeric + category])
+        count = sketcher.indicators[category]
         if count > 1 or code & 1:
             sketch[column + code % count] = sketcher.heights[category]
         column += count
@@ -73,7 +74,7 @@ def rotate(sketcher: Sketcher, plain: Any, sketch: Any) -> None:
             c = multiply_add(load(basis, axis * 16 + 32, 16), plain[axis + 2], c)
             d = multiply_add(load(basis, axis * 16 + 48, 16), plain[axis + 3], d)
         store(sketch, start, (a + b) + (c + d))
-    place_on_grid(sketcher.tail, offset(sketch, sketcher.stride, np.float32))
+    place_on_grid(sketcher.residual, offset(sketch, sketcher.stride, np.float32))
 
 
 @kernel(Sketcher.type, Distance.type, given(uint8, 2), given(int32), float32[:, ::1], float64[::1])
@@ -88,9 +89,11 @@ def _sketch_rows(sketcher: Sketcher, metric: Distance, cells: Any, rows: Any, sk
 
 
 class Sketches(NamedTuple):
+    """The sketches of all distinct rows, from which an index is built."""
+
     heads: np.ndarray  # (rows, width) float32
-    tails: np.ndarray  # (rows, tail width) bytes
-    tail_error: float
+    residuals: np.ndarray  # (rows, residual width) bytes
+    residual_error: float
     norms: np.ndarray  # the rows' lengths under cosine
 
 
@@ -103,7 +106,8 @@ class DistinctRows:
     rows: np.ndarray
 
     def plain(self, sketcher: Sketcher, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sketches, norms = np.empty((len(rows), sketcher.plain_width), np.float32), np.empty(len(rows))
+        sketches = np.empty((len(rows), sketcher.plain_width), np.float32)
+        norms = np.empty(len(rows))
         _sketch_rows.unchecked(sketcher.address, self.metric.address, self.points.view(np.uint8), rows, sketches, norms)
         return sketches, norms
 
@@ -112,7 +116,8 @@ class DistinctRows:
 
     def sketch(self, sketcher: Sketcher) -> Sketches:
         count = len(self.rows)
-        heads, tails = np.empty((count, sketcher.width), np.float32), np.empty((count, sketcher.tail.width), np.uint8)
+        heads = np.empty((count, sketcher.width), np.float32)
+        residuals = np.empty((count, sketcher.residual.width), np.uint8)
         norms = np.empty(count)
         basis = (
             sketcher.basis.reshape(-1, sketcher.plain_width, 16).transpose(1, 0, 2).reshape(sketcher.plain_width, -1)
@@ -122,10 +127,14 @@ class DistinctRows:
             plain, norms[piece] = self.plain(sketcher, self.rows[piece])
             sketches = plain @ basis if sketcher.rotated else plain
             heads[piece] = sketches[:, : sketcher.width]
-            return encode_tails(sketcher.tail, sketches[:, sketcher.stride :], tails[piece]) if tails.size else 0
+            return (
+                encode_residuals(sketcher.residual, sketches[:, sketcher.stride :], residuals[piece])
+                if residuals.size
+                else 0
+            )
 
-        errors = work.in_parallel(fill, work.slices(count, max(1, CELLS_AT_ONCE // sketcher.plain_width)))
-        return Sketches(heads, tails, max(errors), norms)
+        errors = work.in_parallel(fill, row_pieces((count, sketcher.plain_width), CELLS_AT_ONCE))
+        return Sketches(heads, residuals, max(errors), norms)
 
 
 def plain_sketcher(source: DistinctRows) -> Sketcher:
@@ -148,21 +157,25 @@ def plain_sketcher(source: DistinctRows) -> Sketcher:
         basis=np.zeros(0, np.float32),
         width=width,
         stride=padded(width, 16),
-        tail=tail_grid(np.zeros((1, 0), np.float32)),
+        residual=residual_grid(np.zeros((1, 0), np.float32)),
         length=padded(width, 16),
         slack=2 * ROUNDING,
     )
 
 
-def rotated_sketcher(plain: Sketcher, head: np.ndarray, tail: np.ndarray, sample: np.ndarray) -> Sketcher:
-    """The columns of `head` and `tail` are orthonormal directions. `sample` has some plain sketches."""
+def rotated_sketcher(plain: Sketcher, head: np.ndarray, residual: np.ndarray, sample: np.ndarray) -> Sketcher:
+    """The columns of `head` and `residual` are orthonormal directions. `sample` has some plain sketches."""
     width = head.shape[1]
-    head, tail = (np.pad(directions, ((0, 0), (0, -directions.shape[1] % 16))) for directions in (head, tail))
-    panels = np.hstack([head, tail]).reshape(plain.plain_width, -1, 16).transpose(1, 0, 2)
-    basis, length = aligned(panels.size, np.float32), 16 * len(panels)
+    head, residual = (np.pad(directions, ((0, 0), (0, -directions.shape[1] % 16))) for directions in (head, residual))
+    panels = np.hstack([head, residual]).reshape(plain.plain_width, -1, 16).transpose(1, 0, 2)
+    basis = aligned(panels.size, np.float32)
+    length = 16 * len(panels)
     basis[:] = panels.ravel()
     changes = {"rotated": True, "basis": basis, "width": width, "stride": head.shape[1], "length": length}
-    changes |= {"tail": tail_grid(sample @ tail), "slack": ROUNDING * (plain.plain_width + 4) * np.sqrt(length)}
+    changes |= {
+        "residual": residual_grid(sample @ residual),
+        "slack": ROUNDING * (plain.plain_width + 4) * np.sqrt(length),
+    }
     return Sketcher(**{name: getattr(plain, name) for name in Sketcher.type.fields} | changes)
 
 
@@ -182,7 +195,8 @@ def _origins_and_unit(source: DistinctRows, numeric: int) -> tuple[np.ndarray, f
     sample = source.points[source.sample(128), :numeric].astype(np.float64)
     factors = source.metric.factors
     if source.metric.kind == COSINE:
-        sample, factors = unit_vectors((sample - source.metric.centers) * factors), np.ones(numeric)
+        sample = unit_vectors((sample - source.metric.centers) * factors)
+        factors = np.ones(numeric)
     origins = np.sort(sample, axis=0)[len(sample) // 2].copy()
     with np.errstate(over="ignore"):
         sizes = (abs(sample - origins) * factors[:numeric]).max(axis=1, initial=factors[numeric:].max(initial=0))

@@ -20,7 +20,8 @@ ROWS_AT_ONCE = 1 << 15
 def split(sketches: np.ndarray, leaf_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows in tree order; each leaf's first position, then the count; the depth of the cut before each leaf."""
     count = len(sketches)
-    keys, depths = np.arange(count), np.zeros(-(-count // GRAIN), np.int32)
+    keys = np.arange(count)
+    depths = np.zeros(-(-count // GRAIN), np.int32)
     depths[0] = 1
 
     def bounds() -> np.ndarray:
@@ -42,9 +43,13 @@ def _select(keys: Any, start: int, stop: int, nth: int) -> None:
     while start < nth < stop:
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
         size = stop - start
-        first, third = np.int64(state >> np.uint64(33)) % size, size // 3
-        a, b, c = keys[start + first], keys[start + (first + third) % size], keys[start + (first + 2 * third) % size]
-        pivot, middle = max(min(a, b), min(max(a, b), c)), start
+        first = np.int64(state >> np.uint64(33)) % size
+        third = size // 3
+        a = keys[start + first]
+        b = keys[start + (first + third) % size]
+        c = keys[start + (first + 2 * third) % size]
+        pivot = max(min(a, b), min(max(a, b), c))
+        middle = start
         for place in range(start, stop):
             key = keys[place]
             keys[place] = keys[middle]
@@ -59,7 +64,9 @@ def _select(keys: Any, start: int, stop: int, nth: int) -> None:
 @inlined
 def _widest_axis(sketches: Any, keys: Any, start: int, stop: int, sums: Any, squares: Any) -> tuple[int, float]:
     """The axis along which a sample of the rows varies most, and the middle of the sample's range on it."""
-    width, step, origin = sketches.shape[1], max(1, (stop - start) // SAMPLE), keys[start] & 0xFFFFFFFF
+    width = sketches.shape[1]
+    step = max(1, (stop - start) // SAMPLE)
+    origin = keys[start] & 0xFFFFFFFF
     for axis in range(width):
         sums[axis] = squares[axis] = 0
     for place in range(start, stop, step):
@@ -68,15 +75,19 @@ def _widest_axis(sketches: Any, keys: Any, start: int, stop: int, sums: Any, squ
             gap = sketches[row, axis] - sketches[origin, axis]
             sums[axis] += gap
             squares[axis] += gap * gap
-    widest, most, count = 0, -1.0, (stop - start + step - 1) // step
+    widest = 0
+    most = -1.0
+    count = (stop - start + step - 1) // step
     for axis in range(width):
         spread = squares[axis] - sums[axis] * sums[axis] / count
         if spread > most:
-            widest, most = axis, spread
+            widest = axis
+            most = spread
     low = high = sketches[origin, widest]
     for place in range(start, stop, step):
         value = sketches[keys[place] & 0xFFFFFFFF, widest]
-        low, high = min(low, value), max(high, value)
+        low = min(low, value)
+        high = max(high, value)
     return widest, (low + high) / 2
 
 
@@ -87,17 +98,26 @@ def _cut(sketches: Any, keys: Any, depths: Any, start: int, stop: int, depth: in
     Cutting at the middle of the range, and not at the median, sets outliers apart, where they coarsen no grid.
     """
     width = sketches.shape[1]
-    sums, squares, waiting = np.empty(width), np.empty(width), np.empty((512, 3), np.int64)
-    words, key_words, top = offset(sketches, 0, np.int32), offset(keys, 0, np.int64), 1
-    waiting[0, 0], waiting[0, 1], waiting[0, 2] = start, stop, depth
+    sums = np.empty(width)
+    squares = np.empty(width)
+    waiting = np.empty((512, 3), np.int64)
+    words = offset(sketches, 0, np.int32)
+    key_words = offset(keys, 0, np.int64)
+    top = 1
+    waiting[0, 0] = start
+    waiting[0, 1] = stop
+    waiting[0, 2] = depth
     while top:
         top -= 1
-        start, stop, depth = waiting[top, 0], waiting[top, 1], waiting[top, 2]
+        start = waiting[top, 0]
+        stop = waiting[top, 1]
+        depth = waiting[top, 2]
         size = stop - start
         if size <= until:
             continue
         axis, middle = _widest_axis(sketches, keys, start, stop, sums, squares)
-        below, values = 0, offset(sketches, axis, np.float32)
+        below = 0
+        values = offset(sketches, axis, np.float32)
         for place in range(start, stop):
             row = key_words[place] & 0xFFFFFFFF
             word = np.int64(words[row * width + axis])
@@ -108,6 +128,10 @@ def _cut(sketches: Any, keys: Any, depths: Any, start: int, stop: int, depth: in
         nth = start + GRAIN * min(max((below + GRAIN // 2) // GRAIN, fewest), blocks - fewest)
         _select(key_words, start, stop, nth)
         depths[nth // GRAIN] = depth
-        waiting[top, 0], waiting[top, 1], waiting[top, 2] = nth, stop, depth + 1
-        waiting[top + 1, 0], waiting[top + 1, 1], waiting[top + 1, 2] = start, nth, depth + 1
+        waiting[top, 0] = nth
+        waiting[top, 1] = stop
+        waiting[top, 2] = depth + 1
+        waiting[top + 1, 0] = start
+        waiting[top + 1, 1] = nth
+        waiting[top + 1, 2] = depth + 1
         top += 2

@@ -24,6 +24,8 @@ ALIGNMENT = 64
 
 
 class StructType(types.Type):
+    """Numba's type for a `Struct`: an address, and fields at fixed offsets from it."""
+
     def __init__(self, name: str, fields: dict[str, Any]) -> None:
         self.fields = fields
         super().__init__(name)

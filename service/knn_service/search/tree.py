@@ -43,14 +43,14 @@ class Tree(Struct):
     bound: Bound
     points: Points
     rows: Int32s  # position -> the first row there
-    following: Int32s  # row -> its next twin, if `has_twins`
-    has_twins: int
+    following: Int32s  # row -> its next duplicate, if `has_duplicates`
+    has_duplicates: int
     leaves: int
     starts: Int64s  # leaf -> its first position
     grids: Floats  # per leaf: the center (stride), the step, and the largest rounding error of a row, in steps
     codes: Int32s  # per block: a term for each row, then width / 4 words for each row
-    tails: Bytes  # by position
-    tail_error: float
+    residuals: Bytes  # by position
+    residual_error: float
     root: int
     boxes: Floats  # (nodes, width, low and high, FANOUT)
     children: Int64s  # node -> its first child
@@ -65,7 +65,8 @@ def encode_leaves(
     sketches: np.ndarray, order: np.ndarray, starts: np.ndarray, kind: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`codes`, `grids`, and the leaves' boxes as (leaves, low and high, width)."""
-    (count, width), leaves = sketches.shape, len(starts) - 1
+    (count, width) = sketches.shape
+    leaves = len(starts) - 1
     codes = aligned(padded(count, LANES) * (width // 4 + 1), np.int32)
     grids = aligned(leaves * (padded(width, 16) + 16), np.float32).reshape(leaves, -1)
     boxes = np.empty((leaves, 2, width), np.float32)
@@ -79,10 +80,12 @@ def encode_leaves(
 
 @kernel(given(float32, 2), given(int32), given(int64), int64, int32[::1], float32[:, ::1], float32[:, :, ::1])
 def _encode(sketches: Any, order: Any, starts: Any, kind: int, codes: Any, grids: Any, boxes: Any) -> None:
-    width, stride = sketches.shape[1], grids.shape[1] - 16
+    width = sketches.shape[1]
+    stride = grids.shape[1] - 16
     columns = np.empty((width, MOST_LEAF_ROWS + 16), np.float32)
     for leaf in range(len(starts) - 1):
-        start, count = starts[leaf], starts[leaf + 1] - starts[leaf]
+        start = starts[leaf]
+        count = starts[leaf + 1] - starts[leaf]
         for place in range((count + LANES - 1) & -LANES):
             row = order[start + min(place, count - 1)]
             for axis in range(width):
@@ -92,8 +95,10 @@ def _encode(sketches: Any, order: Any, starts: Any, kind: int, codes: Any, grids
             column = offset(columns, axis * columns.shape[1], np.float32)
             low = high = load(column, 0, 16)
             for place in range(16, count, 16):
-                low, high = lesser(low, load(column, place, 16)), greater(high, load(column, place, 16))
-            boxes[leaf, 0, axis], boxes[leaf, 1, axis] = least(low), greatest(high)
+                low = lesser(low, load(column, place, 16))
+                high = greater(high, load(column, place, 16))
+            boxes[leaf, 0, axis] = least(low)
+            boxes[leaf, 1, axis] = greatest(high)
             side = max(side, np.float64(greatest(high)) - least(low), 1e-4 * abs(least(low)))
         step = np.float32(max(side / GRID_STEPS, 1e-18))
         for axis in range(width):  # 0 is on the grid, so the zeros of a sparse table have no rounding error
@@ -101,7 +106,8 @@ def _encode(sketches: Any, order: Any, starts: Any, kind: int, codes: Any, grids
         worst = np.float32(0)
         for place in range(0, count, 16):
             block = offset(codes, ((start + place) & -LANES) * (width // 4 + 1) + place % LANES, np.int32)
-            term, error = full(np.int32(0), 16), full(np.float32(0), 16)
+            term = full(np.int32(0), 16)
+            error = full(np.float32(0), 16)
             for group in range(width // 4):
                 word = full(np.int32(0), 16)
                 for axis in range(4 * group + 3, 4 * group - 1, -1):
@@ -114,7 +120,8 @@ def _encode(sketches: Any, order: Any, starts: Any, kind: int, codes: Any, grids
                 store(block, (group + 1) * LANES, word)
             store(block, 0, term >> (SIGNED_STEP if kind == SQUARES else 1))
             worst = max(worst, greatest(error))
-        grids[leaf, stride], grids[leaf, stride + 1] = step, worst if kind == SUM or kind == LARGEST else np.sqrt(worst)
+        grids[leaf, stride] = step
+        grids[leaf, stride + 1] = worst if kind == SUM or kind == LARGEST else np.sqrt(worst)
 
 
 @inlined
@@ -128,7 +135,9 @@ def fold(kind: int, so_far: Any, gaps: Any) -> Any:
 def link_nodes(leaf_boxes: np.ndarray, depths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`boxes` and `children`: each level groups the one below it along the k-d tree's own cuts."""
     levels: list[np.ndarray] = []
-    children, boxes, first = [], leaf_boxes, 0
+    children = []
+    boxes = leaf_boxes
+    first = 0
     while not levels or len(boxes) > 1:
         starts = _group(depths)
         sizes = np.diff(starts, append=len(boxes))
@@ -136,7 +145,8 @@ def link_nodes(leaf_boxes: np.ndarray, depths: np.ndarray) -> tuple[np.ndarray, 
         level[np.arange(FANOUT) < sizes[:, None]] = boxes
         levels.append(level.transpose(0, 3, 2, 1).ravel())
         children.append(first + starts)
-        first, depths = first + len(boxes), depths[starts]
+        first = first + len(boxes)
+        depths = depths[starts]
         boxes = np.stack([level[:, :, 0].min(axis=1), level[:, :, 1].max(axis=1)], axis=1)
     return np.concatenate(levels, out=aligned(sum(map(len, levels)), np.float32)), np.concatenate(children)
 

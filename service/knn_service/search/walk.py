@@ -23,7 +23,9 @@ LANE_NUMBERS = np.arange(FANOUT, dtype=np.int32)
 
 @inlined
 def _prepare(tree: Tree, scratch: Scratch, query: int, k: int, given_values: Any, within: float) -> None:
-    sketcher, dimensions, length = tree.sketcher, tree.metric.dimensions, list_length(k)
+    sketcher = tree.sketcher
+    dimensions = tree.metric.dimensions
+    length = list_length(k)
     values = offset(scratch.values, query * dimensions, np.float64)
     sketch = offset(scratch.sketches, query * sketcher.length, np.float32)
     for axis in range(dimensions):
@@ -51,10 +53,8 @@ def _folded_gaps(kind: int, boxes: Any, sketch: Any, width: int) -> Any:
     even = odd = full(np.float32(0), FANOUT)
     for axis in range(width):
         value = full(sketch[axis], FANOUT)
-        below, above = (
-            load(boxes, 2 * axis * FANOUT, FANOUT) - value,
-            value - load(boxes, (2 * axis + 1) * FANOUT, FANOUT),
-        )
+        below = load(boxes, 2 * axis * FANOUT, FANOUT) - value
+        above = value - load(boxes, (2 * axis + 1) * FANOUT, FANOUT)
         even, odd = odd, fold(kind, even, greater(greater(below, above), 0))
     return greater(even, odd) if kind == LARGEST else even + odd
 
@@ -87,7 +87,8 @@ def _has_selected(tree: Tree, among: Selection, leaf: int) -> bool:
 @inlined
 def _walk_alone(tree: Tree, among: Selection, scratch: Scratch, query: int, k: int, most_leaves: int) -> bool:
     """Whether the query is finished. If not, `visited` has the leaves that it has scanned."""
-    level, visits = 0, 0
+    level = 0
+    visits = 0
     store(scratch.visited, query * FANOUT, full(np.int32(-1), FANOUT))
     store(scratch.box_gaps, 0, _box_gaps(tree, scratch, query, tree.root))
     scratch.trail[0] = tree.children[tree.root]
@@ -118,10 +119,15 @@ def _walk_alone(tree: Tree, among: Selection, scratch: Scratch, query: int, k: i
 @inner
 def _walk_together(tree: Tree, among: Selection, scratch: Scratch, count: int, k: int) -> None:
     """For the first `count` queries in `active`. Per level, `trail` holds the node, its next lane and a count."""
-    level, trail = 0, scratch.trail
-    trail[0], trail[1], trail[2] = tree.root, 0, count
+    level = 0
+    trail = scratch.trail
+    trail[0] = tree.root
+    trail[1] = 0
+    trail[2] = count
     while level >= 0:
-        node, lane, count = trail[4 * level], trail[4 * level + 1], trail[4 * level + 2]
+        node = trail[4 * level]
+        lane = trail[4 * level + 1]
+        count = trail[4 * level + 2]
         if lane == FANOUT:
             level -= 1
             continue
@@ -131,13 +137,16 @@ def _walk_together(tree: Tree, among: Selection, scratch: Scratch, count: int, k
         if lane == 0:
             for place in range(count):
                 store(gaps, place * FANOUT, _box_gaps(tree, scratch, int64(active[place]), node))
-        child, near = tree.children[node] + lane, 0
+        child = tree.children[node] + lane
+        near = 0
         for place in range(count):
             active[GROUP + near] = query = active[place]
             near += gaps[place * FANOUT + lane] <= scratch.box_reaches[query]
         if near and child >= tree.leaves:
             level += 1
-            trail[4 * level], trail[4 * level + 1], trail[4 * level + 2] = child - tree.leaves, 0, near
+            trail[4 * level] = child - tree.leaves
+            trail[4 * level + 1] = 0
+            trail[4 * level + 2] = near
         elif near and _has_selected(tree, among, child):
             seated = 0
             for place in range(near):
@@ -155,11 +164,13 @@ def search(
     tree: Tree, among: Selection, scratch: Scratch, queries: Any, within: Any, distances: Any, rows: Any
 ) -> None:
     """Fills `distances` and `rows`. `within` is empty, or has each query's greatest distance."""
-    k, dimensions = rows.shape[1], queries.shape[1]
+    k = rows.shape[1]
+    dimensions = queries.shape[1]
     length = list_length(k)
     size = min(GROUP, scratch.capacity // max(length, dimensions, tree.sketcher.length))
     for first in range(0, len(queries), size):
-        count, unfinished = min(size, len(queries) - first), 0
+        count = min(size, len(queries) - first)
+        unfinished = 0
         for query in range(count):
             values = offset(queries, (first + query) * dimensions, np.float64)
             _prepare(tree, scratch, query, k, values, within[first + query] if len(within) else np.inf)

@@ -9,7 +9,7 @@ from knn_service.storage.changes import Piece, pieces_of, pieces_of_model
 from knn_service.storage.compaction import Compactor
 from knn_service.storage.database import DatabaseAway
 from knn_service.storage.memory_store import MemoryStore
-from knn_service.storage.records import Head, News, Stored, Write
+from knn_service.storage.records import Head, News, Write
 from knn_service.storage.store import Store
 
 __all__ = [
@@ -20,7 +20,6 @@ __all__ = [
     "News",
     "Piece",
     "Store",
-    "Stored",
     "Write",
     "pieces_of",
     "pieces_of_model",

@@ -27,9 +27,11 @@ class Piece(NamedTuple):
 def pieces_of(change: Change) -> list[Piece]:
     """Removals come first."""
     pieces = []
-    if (ids := change.removed) is not None:
+    ids = change.removed
+    if ids is not None:
         pieces += [Piece(True, len(ids[rows]), partial(_encode_ids, ids[rows])) for rows in _cuts(len(ids), 0, [ids])]
-    if (table := change.added) is not None:
+    table = change.added
+    if table is not None:
         columns = [*table.categories, *table.metadata, table.labels, table.ids]
         cuts = _cuts(len(table), table.numbers[:1].nbytes, [column for column in columns if column is not None])
         parts = [table] if len(cuts) == 1 else map(table.take, cuts)

@@ -27,8 +27,11 @@ _LOCK = clock.update().values(tick=clock.c.tick)
 
 
 class Compactor:
+    """Rewrites one store's segments. The registry's sync thread calls it."""
+
     def __init__(self, store: Store) -> None:
-        self._store, self._database = store, store.database
+        self._store = store
+        self._database = store.database
         self._swept_at = time.monotonic()
 
     def compact(self, model_id: str, version: int, model: Model, *, quiet: bool = False) -> None:
@@ -56,7 +59,8 @@ class Compactor:
 
     def _fold(self, model_id: str, run: Sequence[sa.Row[Any]]) -> None:
         which = (segments.c.model_id == model_id) & segments.c.version.between(run[0].version, run[-1].version)
-        keys, expected = sa.select(segments.c.key).where(which), {row.key for row in run}
+        keys = sa.select(segments.c.key).where(which)
+        expected = {row.key for row in run}
         with self._database.reading() as connection:
             if set(connection.scalars(keys)) != expected:
                 return
@@ -74,7 +78,8 @@ class Compactor:
 
     def give_space_back(self) -> None:
         if self._store.has_garbage or time.monotonic() > self._swept_at + SWEEP_SECONDS:
-            self._store.has_garbage, self._swept_at = False, time.monotonic()
+            self._store.has_garbage = False
+            self._swept_at = time.monotonic()
             self._sweep()
         while self._database.shrink(busy=bool(self._store.uploads)):
             work.checkpoint()
@@ -105,9 +110,11 @@ def _runs(found: Sequence[sa.Row[Any]]) -> list[list[sa.Row[Any]]]:
     """Neighboring segments to fold. A segment joins only one of its own order of size, so it is rewritten rarely."""
     stack: list[tuple[int, list[sa.Row[Any]]]] = []
     for row in found:
-        size, run = row.n_bytes, [row]
+        size = row.n_bytes
+        run = [row]
         while stack and stack[-1][0] <= max(SMALL_SEGMENT, 2 * size) and stack[-1][0] + size <= CHUNK_BYTES:
             earlier_size, earlier = stack.pop()
-            size, run = size + earlier_size, earlier + run
+            size = size + earlier_size
+            run = earlier + run
         stack.append((size, run))
     return [run for _, run in stack if len(run) > 1]

@@ -24,6 +24,8 @@ class DatabaseAway(Unavailable):
 
 
 class Database(ABC):
+    """What SQLite and PostgreSQL have in common, for the store and the compactor."""
+
     def __init__(self, url: sa.URL, **options: Any) -> None:
         self.engine = sa.create_engine(
             url, hide_parameters=True, pool_size=4, max_overflow=12, pool_timeout=10, **options

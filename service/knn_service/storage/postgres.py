@@ -25,6 +25,8 @@ _DISK_FULL = "53100"
 
 
 class Postgres(Database):
+    """A `Database` on a server, with timeouts so that a lost host is noticed in seconds."""
+
     def __init__(self, url: sa.URL) -> None:
         if "@" in (url.host or ""):
             raise Invalid("The database URL has a second @; write an @ in the password as %40.")

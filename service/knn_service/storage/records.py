@@ -45,6 +45,14 @@ class Stored(NamedTuple):
     whole: bool
 
 
+class Loaded(NamedTuple):
+    """A model at its latest version. `whole` says that all its rows were read, and not only the latest writes."""
+
+    head: Head
+    model: Model
+    whole: bool
+
+
 class News(NamedTuple):
     """The writes since the last look. `rewound` says that the database went back in time, as after a restore."""
 

@@ -21,7 +21,8 @@ from knn_service.tables import Schema
 LEASE_SECONDS = 60  # how long the upload of a process that died keeps its space
 INLINE_CHUNKS = 2  # a segment of no more chunks is written in the transaction that commits it
 
-_NEW_SEGMENT, _NEW_CHUNK = segments.insert(), chunks.insert()
+_NEW_SEGMENT = segments.insert()
+_NEW_CHUNK = chunks.insert()
 _CHUNK = sa.select(chunks.c.removes, chunks.c.data).where(
     chunks.c.segment == sa.bindparam("key"), chunks.c.place == sa.bindparam("place")
 )
@@ -31,8 +32,10 @@ class Segment:
     """A segment on its way into the database. A large one uploads itself while its maker does something else."""
 
     def __init__(self, database: Database, pieces: Sequence[Piece]) -> None:
-        self._database, self._pieces = database, pieces
-        self._key, self._n_bytes = uuid.uuid4().hex, 0
+        self._database = database
+        self._pieces = pieces
+        self._key = uuid.uuid4().hex
+        self._n_bytes = 0
         self._encoded: list[dict[str, Any]] = []
         self._uploaded: Future[None] = Future()
         self._closing = threading.Event()

@@ -25,6 +25,8 @@ _FULL = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_S
 
 
 class Sqlite(Database):
+    """A `Database` in one file, which watches its own disk space and shrinks its own log."""
+
     def __init__(self, url: sa.URL) -> None:
         if url.host or url.query or url.database in (None, "", ":memory:"):
             raise Invalid("A SQLite URL is a file's path, as in sqlite:///knn-models.db; for memory only, use none.")

@@ -9,10 +9,10 @@ import orjson
 import sqlalchemy as sa
 
 from knn_service import work
-from knn_service.model import read_state, summarize
+from knn_service.model import Model, read_state, summarize
 from knn_service.storage.changes import Piece
 from knn_service.storage.opening import open_database
-from knn_service.storage.records import Head, News, Stored, Write
+from knn_service.storage.records import Head, Loaded, News, Stored, Write
 from knn_service.storage.schema import clock, models, segments
 from knn_service.storage.segments import Segment, abandon, read_segments
 
@@ -25,6 +25,8 @@ _UPDATE = models.update().where(models.c.id == sa.bindparam("same_id"), models.c
 
 
 class Store:
+    """Models in a database, for the registry. Any number of replicas may read and write at once."""
+
     def __init__(self, url: str) -> None:
         self.database = open_database(url)
         self.uploads: set[Segment] = set()
@@ -42,13 +44,33 @@ class Store:
             row = connection.execute(_HEAD, {"id": model_id}).first()
         return Head(*row) if row else None
 
-    def read(self, model_id: str, known_version: int) -> Stored | None:
+    def load(self, model_id: str, known: Model | None, known_version: int) -> Loaded | None:
+        """The model as it is stored now, made from the `known` one where that is less work."""
+        stored = self._read(model_id, known_version)
+        if stored is None:
+            return None
+        if known and not stored.whole:
+            return Loaded(stored.head, known.replay(stored.change, stored.state), whole=False)
+        assert stored.change.added is not None
+        return Loaded(stored.head, Model.restore(stored.state, stored.change.added), whole=True)
+
+    def rebase(self, model_id: str, version: int, source: Model, refitted: Model) -> Loaded | None:
+        """A refit of `source` with the writes that came after `version`, if all of them were to rows."""
+        stored = self._read(model_id, version)
+        if stored is None or stored.whole:
+            return None
+        if stored.state.choices != source.state.choices or stored.state.columns != source.schema:
+            return None
+        return Loaded(stored.head, refitted.rebase(stored.change, stored.state), whole=False)
+
+    def _read(self, model_id: str, known_version: int) -> Stored | None:
         """As little as brings a model from `known_version`, or from nothing with 0, up to date."""
         with self.database.reading() as connection:
             row = connection.execute(sa.select(models).where(models.c.id == model_id, models.c.live)).first()
             if row is None:
                 return None
-            state, whole = read_state(row.state), not row.base_version <= known_version <= row.version
+            state = read_state(row.state)
+            whole = not row.base_version <= known_version <= row.version
             which = (segments.c.model_id == model_id) & (segments.c.version > (0 if whole else known_version))
             change = read_segments(connection, which, state.columns)
         return Stored(Head(row.id, row.version, row.live, row.created_at, row.updated_at), state, change, whole)
@@ -65,14 +87,16 @@ class Store:
         with self.database.reading() as connection:
             tick, count = connection.execute(_CLOCK).one()
             rows = connection.execute(_HEADS.where(models.c.tick > self._seen)).all() if tick > self._seen else []
-        self._seen, rewound = tick, tick < counted_at
+        self._seen = tick
+        rewound = tick < counted_at
         self._note_count(tick, count, rewound=rewound)
         return News([Head(*row) for row in rows], rewound)
 
     def _note_count(self, tick: int, count: int, *, rewound: bool = False) -> None:
         with self._counting:
             if rewound or tick > self._counted_at:
-                self._counted_at, self.count = tick, count
+                self._counted_at = tick
+                self.count = count
 
     @contextmanager
     def staging(self, pieces: Sequence[Piece]) -> Iterator[Segment]:
@@ -87,43 +111,45 @@ class Store:
             self.uploads.discard(segment)
             self.has_garbage |= segment.is_large
 
-    def commit(self, record: Write, segment: Segment | None) -> bool:
+    def commit(self, write: Write, segment: Segment | None) -> bool:
         """False, with nothing changed, if another write came first."""
-        values, head = _values(record), record.head
+        values = _values(write)
+        head = write.head
         if segment:
             segment.finish()
         with self.database.writing() as connection:
-            connection.execute(_TICK, {"gained": record.models_gained})
+            connection.execute(_TICK, {"gained": write.models_gained})
             tick, count = connection.execute(_CLOCK).one()
-            if not _compare_and_set(connection, record, values | {"tick": tick}):
+            if not _compare_and_set(connection, write, values | {"tick": tick}):
                 connection.rollback()
                 return False
-            if record.whole:
+            if write.whole:
                 abandon(connection, segments.c.model_id == head.id)
             if segment:
                 segment.attach(connection, head.id, head.version)
             work.checkpoint()
         self._note_count(tick, count)
-        self.has_garbage |= record.whole and record.before is not None
+        self.has_garbage |= write.whole and write.before is not None
         return True
 
 
-def _values(record: Write) -> dict[str, Any]:
-    head, model = record.head, record.model
+def _values(write: Write) -> dict[str, Any]:
+    head = write.head
+    model = write.model
     values: dict[str, Any] = {"version": head.version, "updated_at": head.updated_at}
     values["summary"] = model and orjson.dumps(summarize(model)).decode()
     values["state"] = model and model.state.model_dump_json()
-    if record.whole:
+    if write.whole:
         values |= {"base_version": head.version, "live": head.live, "created_at": head.created_at}
     return values
 
 
-def _compare_and_set(connection: sa.Connection, record: Write, values: dict[str, Any]) -> bool:
+def _compare_and_set(connection: sa.Connection, write: Write, values: dict[str, Any]) -> bool:
     """The caller holds the clock's row, so no other write can come between looking and inserting."""
-    model_id = record.head.id
-    if record.before:
+    model_id = write.head.id
+    if write.before:
         return bool(
-            connection.execute(_UPDATE, values | {"same_id": model_id, "before": record.before.version}).rowcount
+            connection.execute(_UPDATE, values | {"same_id": model_id, "before": write.before.version}).rowcount
         )
     if connection.execute(_HEAD, {"id": model_id}).first():
         return False

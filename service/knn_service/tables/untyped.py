@@ -174,6 +174,7 @@ class Origin:
     syntax: Syntax
     line_of: Callable[[int], int] | None = None
     field: str = "rows"
+    is_file: bool = True
     key_of: Callable[[int, str], str | int] = lambda row, name: name
     decimal: Mark | None = "."  # None where 1,234 could be read either way
     decimal_is_given: bool = False
@@ -190,7 +191,7 @@ class Origin:
         sent = self.sent_row(row)
         if self.line_of:
             return f"Line {self.line_of(sent)} of the file"
-        if self.syntax == "json":
+        if self.syntax == "json" or not self.is_file:
             return f"Row {sent}"
         return f"Row {sent} of the file"
 

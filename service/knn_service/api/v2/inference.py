@@ -9,8 +9,8 @@ from knn_service.api.v2.outputs import Output, write_response
 from knn_service.api.v2.schemas import InferRequest
 from knn_service.errors import Invalid, listing, shorten
 from knn_service.model import Model, Queries
-from knn_service.predict import Column, PredictOptions, Predictor
-from knn_service.predict.columns import Distances, NeighborIds, Predictions, Probabilities
+from knn_service.predict import PredictOptions, Predictor, ResultColumn
+from knn_service.predict.columns import Distances, NeighborIds, PredictedLabels, Probabilities
 from knn_service.registry import Entry
 from knn_service.tables import Feature, sentence_of
 
@@ -20,7 +20,7 @@ _MEASURED_AS = {"number": "FP64", "datetime": "BYTES"}
 
 class _Offer(NamedTuple):
     datatype: str
-    column: type[Column] | None  # None for the classes, which are the same for all rows
+    column: type[ResultColumn] | None  # None for the classes, which are the same for all rows
 
 
 def model_metadata(entry: Entry) -> dict[str, Any]:
@@ -63,10 +63,10 @@ def infer(entry: Entry, request: InferRequest, predictor: Predictor, queries: Qu
 
 
 def _offers(model: Model) -> dict[str, _Offer]:
-    offers = {"predict": _Offer("FP64", Predictions)}
+    offers = {"predict": _Offer("FP64", PredictedLabels)}
     if model.rows.classes:
         label_type = DATATYPES[model.schema.label_kind]
-        offers["predict"] = _Offer(label_type, Predictions)
+        offers["predict"] = _Offer(label_type, PredictedLabels)
         offers["predict_proba"] = _Offer("FP64", Probabilities)
         offers["classes"] = _Offer(label_type, None)
     offers["neighbor_ids"] = _Offer(DATATYPES[model.schema.id_kind or "integer"], NeighborIds)

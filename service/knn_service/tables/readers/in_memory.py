@@ -12,32 +12,34 @@ from knn_service.tables.readers.parquet_arrow import read_frame, simplified
 from knn_service.tables.source import NO_LIMIT, InMemory
 from knn_service.tables.untyped import Column, Origin, UntypedTable, Wanted, no_rows
 
-_ORIGIN = Origin("typed")
+_MEMORY = Origin("typed", is_file=False)
 _PLAIN_DTYPES = {"S": "U", "f": "float64", "M": "datetime64[us]", "m": "timedelta64[us]"}
 
 
 def read_in_memory(source: InMemory, wanted: Wanted) -> UntypedTable:
     if isinstance(source.rows, np.ndarray):
-        table = read_array(source.rows, source.feature_names, wanted, NO_LIMIT)
+        table = read_array(source.rows, source.feature_names, wanted, NO_LIMIT, _MEMORY)
     else:
-        table = read_frame(source.rows, wanted, NO_LIMIT)
+        table = read_frame(source.rows, wanted, NO_LIMIT, _MEMORY)
     labels = _beside(source.labels, "labels", len(table))
     ids = _beside(source.row_ids, "row_ids", len(table))
     return replace(table, labels=labels, ids=ids)
 
 
-def read_array(array: np.ndarray, feature_names: Sequence[str] | None, wanted: Wanted, limit: int) -> UntypedTable:
+def read_array(
+    array: np.ndarray, feature_names: Sequence[str] | None, wanted: Wanted, limit: int, origin: Origin
+) -> UntypedTable:
     """The table has its own copy of the values."""
     names = _column_names(array, feature_names, wanted)
     all_floats = all(wanted.reads(name) and wanted.may_be_float(name) for name in names)
     if array.dtype.kind not in "iuf" or not all_floats:
         work.reserve(2 * array.nbytes)
         frame = pl.DataFrame({name: series_of(array[:, place]) for place, name in enumerate(names)})
-        return read_frame(frame, wanted, limit)
+        return read_frame(frame, wanted, limit, origin)
     dtype = array.dtype if array.dtype in (np.uint8, np.float32) else np.dtype(np.float64)
     work.reserve(array.size * dtype.itemsize)
     with np.errstate(over="ignore", invalid="ignore"):
-        return UntypedTable(names, _ORIGIN, np.array(array, dtype, order="C"), names, {})
+        return UntypedTable(names, origin, np.array(array, dtype, order="C"), names, {})
 
 
 def check_dtype(dtype: np.dtype) -> None:
@@ -71,4 +73,5 @@ def _beside(values: pl.Series | None, field: str, n_rows: int) -> Column | None:
     if len(values) != n_rows:
         detail = f"There are {n_rows} rows and {len(values)} {field}; send one for each row."
         raise Invalid(detail, [Fault(field, f"expected {n_rows} values, got {len(values)}")])
-    return Column(field, simplified(field, values.rename("")), replace(_ORIGIN, field=field))
+    origin = replace(_MEMORY, field=field)
+    return Column(field, simplified(field, values.rename(""), origin), origin)

@@ -17,7 +17,7 @@ from knn_service.tables.untyped import Column, Origin, UntypedTable, Wanted
 
 def read_npy(file: File, wanted: Wanted) -> UntypedTable:
     with reading("a NumPy array"):
-        return read_array(_array(file.data), file.feature_names, wanted, file.max_bytes)
+        return read_array(_array(file.data), file.feature_names, wanted, file.max_bytes, Origin("typed"))
 
 
 def read_npz(file: File, wanted: Wanted) -> UntypedTable:
@@ -26,7 +26,7 @@ def read_npz(file: File, wanted: Wanted) -> UntypedTable:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         if "X" not in names:
             raise Invalid(f"The archive holds {listing(names) or 'nothing'}; save it as numpy.savez(file, X=X, y=y).")
-        untyped = read_array(_member(archive, "X"), file.feature_names, wanted, file.max_bytes)
+        untyped = read_array(_member(archive, "X"), file.feature_names, wanted, file.max_bytes, Origin("typed"))
         if "y" not in names:
             return untyped
         return replace(untyped, labels=_labels(_member(archive, "y"), len(untyped)))
@@ -52,4 +52,5 @@ def _array(data: bytes) -> np.ndarray:
 def _labels(array: np.ndarray, count: int) -> Column:
     if array.shape not in ((count,), (count, 1)):
         raise Invalid(f"X has {count} rows and y has shape {array.shape}; give y one label for each row.")
-    return Column("y", simplified("y", series_of(array.ravel())), Origin("typed", field="labels"))
+    origin = Origin("typed", field="labels")
+    return Column("y", simplified("y", series_of(array.ravel()), origin), origin)

@@ -10,7 +10,7 @@ import polars as pl
 
 from knn_service import work
 from knn_service.errors import Invalid, ServiceError, shorten
-from knn_service.matrices import PIECE_CELLS
+from knn_service.matrices import row_slices
 from knn_service.tables.readers import sizes
 from knn_service.tables.source import File
 from knn_service.tables.untyped import (
@@ -25,7 +25,9 @@ from knn_service.tables.untyped import (
     no_rows,
 )
 
-_ORIGIN = Origin("typed")
+_FILE = Origin("typed")
+_CELLS_AT_ONCE = 2**20
+_FEWEST_ROWS_AT_ONCE = 4096  # polars spends time on each column of a piece, however short
 
 
 @contextmanager
@@ -61,7 +63,7 @@ def read_arrow(file: File, wanted: Wanted) -> UntypedTable:
         return read_frame(frame, wanted, file.max_bytes)
 
 
-def read_frame(frame: pl.DataFrame, wanted: Wanted, limit: int) -> UntypedTable:
+def read_frame(frame: pl.DataFrame, wanted: Wanted, limit: int, origin: Origin = _FILE) -> UntypedTable:
     if not len(frame):
         raise no_rows()
     names: list[str] = []
@@ -71,7 +73,7 @@ def read_frame(frame: pl.DataFrame, wanted: Wanted, limit: int) -> UntypedTable:
         if not wanted.reads(name):
             names.append(name)
             continue
-        parts = _flattened(name, cells.rename(""), wanted)
+        parts = _flattened(name, cells.rename(""), wanted, origin)
         names.extend(parts)
         for part_name in filter(wanted.reads, parts):
             part = parts[part_name]
@@ -82,8 +84,8 @@ def read_frame(frame: pl.DataFrame, wanted: Wanted, limit: int) -> UntypedTable:
     check_names([name for name in names if wanted.reads(name)])
     # Dictionary encoding stores a long text once for any number of rows.
     sizes.admit(sum(_text_bytes(cells) for cells in others.values()), limit)
-    columns = {name: Column(name, simplified(name, cells), _ORIGIN) for name, cells in others.items()}
-    return UntypedTable(names, _ORIGIN, matrix_of(list(floats.values()), len(frame)), list(floats), columns)
+    columns = {name: Column(name, simplified(name, cells, origin), origin) for name, cells in others.items()}
+    return UntypedTable(names, origin, matrix_of(list(floats.values()), len(frame)), list(floats), columns)
 
 
 def matrix_of(columns: list[pl.Series], length: int) -> np.ndarray:
@@ -93,9 +95,9 @@ def matrix_of(columns: list[pl.Series], length: int) -> np.ndarray:
     number_type = pl.Series(dtype=dtype).to_numpy().dtype
     work.reserve(length * len(columns) * number_type.itemsize)
     matrix = np.empty((length, len(columns)), number_type)
-    for rows in work.slices(length if columns else 0, max(4096, 8 * PIECE_CELLS // max(1, len(columns)))):
-        work.checkpoint()
-        matrix[rows] = frame[rows].to_numpy()
+    if columns:
+        for rows in row_slices(matrix.shape, max(_CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE * len(columns))):
+            matrix[rows] = frame[rows].to_numpy()
     return matrix
 
 
@@ -109,13 +111,13 @@ def _common_dtype(columns: list[pl.Series]) -> pl.DataType:
     return pl.Float64()
 
 
-def simplified(name: str, cells: pl.Series) -> pl.Series:
+def simplified(name: str, cells: pl.Series, origin: Origin) -> pl.Series:
     """In one of the five types that typing rules know."""
     dtype = cells.dtype
     if dtype.is_integer():
         integers = cells.cast(pl.Int64, strict=False)
         too_long = integers.is_null() & cells.is_not_null()
-        Column(name, cells, _ORIGIN).refuse(too_long, "which is past a signed 64-bit integer", "Store it as text")
+        Column(name, cells, origin).refuse(too_long, "which is past a signed 64-bit integer", "Store it as text")
         return integers
     if dtype.is_numeric():
         return cells.cast(pl.Float64).fill_nan(None)
@@ -132,7 +134,7 @@ def simplified(name: str, cells: pl.Series) -> pl.Series:
     raise UnusableColumn(name, f"Column '{shorten(name)}' {problem}; {advice}.")
 
 
-def _flattened(name: str, cells: pl.Series, wanted: Wanted) -> dict[str, pl.Series]:
+def _flattened(name: str, cells: pl.Series, wanted: Wanted, origin: Origin) -> dict[str, pl.Series]:
     """The column, or one for each item of its lists."""
     if cells.dtype == pl.Duration:
         return {name: cells.dt.total_microseconds() / 1e6}
@@ -140,7 +142,7 @@ def _flattened(name: str, cells: pl.Series, wanted: Wanted) -> dict[str, pl.Seri
         return {name: pl.Series(list(map(_json_text, cells.to_list())), dtype=pl.String)}
     if cells.dtype not in (pl.List, pl.Array) or name in wanted.unmeasured:
         return {name: cells}
-    length = _list_length(name, cells, wanted)
+    length = _list_length(name, cells, wanted, origin)
     items = item_names(name, length)
     if not items:
         return {name: pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))}
@@ -157,7 +159,7 @@ def _json_text(value: object) -> str | None:
     return orjson.dumps(value, default=str).decode()
 
 
-def _list_length(name: str, cells: pl.Series, wanted: Wanted) -> int:
+def _list_length(name: str, cells: pl.Series, wanted: Wanted, origin: Origin) -> int:
     """The length that all of the column's lists must have: the model's, or else that of the first."""
     lengths = cells.list.len() if cells.dtype == pl.List else cells.arr.len()
     length = wanted.lists.get(name) or next(iter(lengths.drop_nulls().head(1)), 0)
@@ -168,7 +170,7 @@ def _list_length(name: str, cells: pl.Series, wanted: Wanted) -> int:
     problem = f"has a list of {lengths[row]} in '{shorten(name)}'; give every row a list of {length}"
     if not wanted.features:
         problem += ", or list it under metadata or ignore"
-    raise UnusableColumn(name, f"{_ORIGIN.place(row)} {problem}.", [_ORIGIN.fault(row, name, "wrong length")])
+    raise UnusableColumn(name, f"{origin.place(row)} {problem}.", [origin.fault(row, name, "wrong length")])
 
 
 def _text_bytes(cells: pl.Series) -> int:

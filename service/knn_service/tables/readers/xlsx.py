@@ -57,7 +57,6 @@ def _look_ahead(data: bytes) -> tuple[int, bool]:
                 columns = max([columns, *map(_column_number, set(_COLUMN.findall(text)))])
             largest = max(largest, rows * columns)
     return largest, has_errors
-    return largest, has_errors
 
 
 def _overlapping_pieces(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:

@@ -121,6 +121,7 @@ class Shape:
         return rows
 
     @cached_property
+    def _keys(self) -> list[str]:
         """The keys of an object that sends its lists whole, if their items are the columns in order."""
         list_of = {name: list_name(name) for name in self.names if list_name(name) in self.lists}
         keys = list(dict.fromkeys(list_of.get(name, name) for name in self.names))
