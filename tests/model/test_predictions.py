@@ -188,10 +188,13 @@ def test_a_query_whose_distance_would_overflow_is_refused(fit, settings):
 
 def test_the_cost_of_a_filter_counts_the_work_that_it_has_not_done_yet(fit):
     model = fit([[row, "abc"[row % 3]] for row in range(900)], ["a"] * 900)
-    first = model.model.cost(1, where={"x1": "a"})
+    first = model.model.cost(1, 3, where={"x1": "a"})
     model.predict([[0, "a"]], where={"x1": "a"})
     assert (
-        first > model.model.cost(1, where={"x1": "b"}) > model.model.cost(1, where={"x1": "a"}) == model.model.cost(1)
+        first
+        > model.model.cost(1, 3, where={"x1": "b"})
+        > model.model.cost(1, 3, where={"x1": "a"})
+        == model.model.cost(1, 3)
     )
 
 

@@ -149,5 +149,5 @@ def test_a_slowly_falling_spectrum_equals_the_scan(cosine):
     rows = random.standard_t(5, (30_040, 400)) * np.arange(1, 401) ** -0.6
     points, queries = rows[40:], np.vstack([rows[:6], rows[6:8] * 5])
     index = Index(points, cosine=cosine)
-    assert index._tree.sketcher.tail.width > 0
+    assert index._tree.sketcher.residual.width > 0
     assert_same(index.query(queries, 30), scan(points, queries, 30, cosine=cosine))

@@ -38,16 +38,18 @@ class Prediction:
         self._rows = rows
         self.neighbors = neighbors
         self.targets = rows.targets(neighbors.rows)
-        self.votes = vote.weigh.unchecked(neighbors.distances, by_distance)
+        self.votes = np.empty(self.targets.shape)
+        self.by_k = np.empty_like(self.targets)
+        vote.weigh.unchecked(neighbors.distances, by_distance, self.votes)
         weights = rows.weights(neighbors.rows)
         if weights is not None:
             self.votes *= weights
         if class_factors is not None:
             self.votes *= class_factors[self.targets]
         if rows.classes:
-            self.by_k = vote.elect.unchecked(self.votes, self.targets, len(rows.classes.values))
+            vote.elect.unchecked(self.votes, self.targets, len(rows.classes.values), self.by_k)
         else:
-            self.by_k = vote.average.unchecked(self.votes, self.targets)
+            vote.average.unchecked(self.votes, self.targets, self.by_k)
 
     @property
     def outcomes(self) -> np.ndarray:

@@ -19,6 +19,7 @@ from knn_service.tables import MAX_MAGNITUDE, Notice, Table, category_text, date
 MAX_WARNINGS = 20
 _NUMBERS = {int, float, type(None)}
 _SCALARS = {int, float, bool}
+_NO_PLACES = np.empty((0, 2), np.int64)
 
 
 class Queries(NamedTuple):
@@ -53,8 +54,7 @@ class Encoder:
         work.reserve(8 * len(table) * self._width)
         codes = [each.encode(column) for each, column in zip(self._vocabularies, table.categories, strict=True)]
         values = np.ascontiguousarray(np.column_stack([table.numbers, *codes]) if codes else table.numbers, np.float64)
-        unusual = _unusual(values, self._low, self._high, MAX_WARNINGS).tolist()
-        warnings = [self._warning(values, row, place, table.categories) for row, place in unusual]
+        warnings = self._warnings(values, table.categories)
         return self._finish(values, (table.warnings + warnings)[:MAX_WARNINGS])
 
     def of_plain(self, rows: Sequence[Any]) -> Queries | None:
@@ -66,13 +66,12 @@ class Encoder:
             values = np.array(cells, np.float64)
         except (KeyError, TypeError, OverflowError):
             return None
-        unusual = _unusual.unchecked(values, self._low, self._high, MAX_WARNINGS)
-        if not len(unusual):
+        if not _find_unusual.unchecked(values, self._low, self._high, _NO_PLACES):
             return self._finish(values, [])
         gaps = [row.count(None) for row in cells]
         if np.count_nonzero(abs(values) <= MAX_MAGNITUDE) + sum(gaps) < values.size or self._n_numeric in gaps:
             return None
-        return self._finish(values, [self._warning(values, row, place, ()) for row, place in unusual.tolist()])
+        return self._finish(values, self._warnings(values, ()))
 
     def _plain_row(self, row: Any) -> Sequence[Any]:
         if self._vector and type(row) is dict and type(row.get(self._vector)) is list:
@@ -110,6 +109,11 @@ class Encoder:
         self._space.check_directions(points)
         return Queries(points, warnings)
 
+    def _warnings(self, values: np.ndarray, categories: Sequence[pl.Series]) -> list[Notice]:
+        places = np.empty((MAX_WARNINGS, 2), np.int64)
+        count = _find_unusual(values, self._low, self._high, places)
+        return [self._warning(values, row, place, categories) for row, place in places[:count].tolist()]
+
     def _warning(self, values: np.ndarray, row: int, place: int, categories: Sequence[pl.Series]) -> Notice:
         if place >= self._n_numeric:
             category = categories[place - self._n_numeric][row]
@@ -133,15 +137,18 @@ def _getter(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
     return itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)
 
 
-@kernel(given(float64, 2), given(float64), given(float64), int64)
-def _unusual(values: np.ndarray, low: np.ndarray, high: np.ndarray, limit: int) -> np.ndarray:
-    """(row, place) of the first cells that are NaN or out of range. An unseen category's code is below 0."""
-    found = np.empty((limit, 2), np.int64)
+@kernel(given(float64, 2), given(float64), given(float64), int64[:, ::1])
+def _find_unusual(values: np.ndarray, low: np.ndarray, high: np.ndarray, places: np.ndarray) -> int:
+    """Counts the cells that are NaN or out of range, and fills `places` with the (row, place) of the first ones.
+
+    An unseen category's code is below 0.
+    """
     count = 0
     for row in range(len(values)):
         for place in range(len(low)):
-            if count < limit and not low[place] <= values[row, place] <= high[place]:
-                found[count, 0] = row
-                found[count, 1] = place
+            if not low[place] <= values[row, place] <= high[place]:
+                if count < len(places):
+                    places[count, 0] = row
+                    places[count, 1] = place
                 count += 1
-    return found[:count]
+    return count

@@ -1,6 +1,7 @@
 """From neighbors to answers. Arrays are (queries, k), nearest first; a neighbor that is absent is infinitely far.
 
 `elect` and `average` give the answer for every k from 1 up in one pass: a tied vote needs the earlier answers anyway.
+They and `weigh` fill their last argument, since returning an array from a kernel costs more than a small vote.
 """
 
 import numpy as np
@@ -12,22 +13,21 @@ TIE = 1e-12
 NO_CLASS = -1
 
 
-@kernel(given(float64, 2), boolean)
-def weigh(distances: np.ndarray, by_distance: bool) -> np.ndarray:
+@kernel(given(float64, 2), boolean, float64[:, ::1])
+def weigh(distances: np.ndarray, by_distance: bool, votes: np.ndarray) -> None:
     """Each neighbor's vote. 1/d is taken relative to the nearest, so that it cannot overflow."""
-    votes = np.zeros(distances.shape)
     for query in range(len(distances)):
         for rank in range(distances.shape[1]):
             distance = distances[query, rank]
             if distance < np.inf:
                 votes[query, rank] = distances[query, 0] / distance if by_distance and distance > 0 else 1.0
-    return votes
+            else:
+                votes[query, rank] = 0.0
 
 
-@kernel(given(float64, 2), given(int32, 2), int64)
-def elect(votes: np.ndarray, classes: np.ndarray, n_classes: int) -> np.ndarray:
+@kernel(given(float64, 2), given(int32, 2), int64, int32[:, ::1])
+def elect(votes: np.ndarray, classes: np.ndarray, n_classes: int, winners: np.ndarray) -> None:
     """The class that the nearest 1, 2, ..., k neighbors choose, or NO_CLASS."""
-    winners = np.empty(votes.shape, np.int32)
     totals = np.zeros(n_classes)
     for query in range(len(votes)):
         leader = NO_CLASS
@@ -48,13 +48,11 @@ def elect(votes: np.ndarray, classes: np.ndarray, n_classes: int) -> np.ndarray:
             winners[query, rank] = winner
         for rank in range(votes.shape[1]):
             totals[classes[query, rank]] = 0.0
-    return winners
 
 
-@kernel(given(float64, 2), given(float64, 2))
-def average(votes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+@kernel(given(float64, 2), given(float64, 2), float64[:, ::1])
+def average(votes: np.ndarray, labels: np.ndarray, means: np.ndarray) -> None:
     """The weighted mean of the nearest 1, 2, ..., k labels, or NaN."""
-    means = np.empty(votes.shape)
     for query in range(len(votes)):
         total = 0.0
         weight = 0.0
@@ -69,7 +67,6 @@ def average(votes: np.ndarray, labels: np.ndarray) -> np.ndarray:
                 least = min(least, label)
                 most = max(most, label)
             means[query, rank] = min(max(total / weight, least), most) if weight > 0 else np.nan
-    return means
 
 
 @kernel(given(float64, 2), given(int32, 2), int64)

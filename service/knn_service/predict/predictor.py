@@ -84,13 +84,17 @@ class Predictor:
         table = apply_schema(source, self.model.schema, "predict", model_id=model_id)
         return self.model.encoder.of_table(table)
 
-    def read_plain(self, source: Source | None) -> Queries | None:
+    def is_plain(self, source: JsonRows) -> bool:
+        """Whether these are a few parsed rows, which may be read one by one."""
+        if type(source.rows) is not list or source.feature_names:
+            return False
+        return len(source.rows) * len(self.model.schema.features) <= PLAIN_CELLS
+
+    def read_plain(self, source: Source) -> Queries | None:
         """`read`, if the source is a few rows that need no typing rule. That takes microseconds."""
-        if not isinstance(source, JsonRows) or type(source.rows) is not list or source.feature_names:
-            return None
-        if len(source.rows) * len(self.model.schema.features) > PLAIN_CELLS:
-            return None
-        return self.model.encoder.of_plain(source.rows)
+        if type(source) is JsonRows and self.is_plain(source):
+            return self.model.encoder.of_plain(source.rows)
+        return None
 
     def predict(self, queries: Queries) -> Result:
         options = self.options

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import psutil
@@ -22,12 +23,15 @@ class Metrics:
         self._lanes = lanes
         self._folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
         self._own = own = CollectorRegistry()
-        self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
+        self._histograms: dict[tuple[str, str, int], Histogram] = {}
+        # Counting in a Counter takes a lock, so the event loop counts here, and `refresh` hands the sums over.
+        self._new_requests: dict[tuple[str, str, int], int] = defaultdict(int)
+        self._new_rows = 0
         self._requests = Counter("knn_requests", "Requests answered.", ["method", "route", "status"], registry=own)
         self._seconds = Histogram(
             "knn_request_duration_seconds", "Time to answer.", ["method", "route"], registry=own, buckets=SECONDS
         )
-        self.rows_predicted = Counter("knn_rows_predicted", "Rows whose neighbors were found.", registry=own)
+        self._rows_predicted = Counter("knn_rows_predicted", "Rows whose neighbors were found.", registry=own)
         self._models = Gauge("knn_models", "Stored models.", registry=own, multiprocess_mode="livemostrecent")
         self._up = Gauge("knn_database_up", "0 while the database is away.", registry=own, multiprocess_mode="livemin")
         self._loaded = self._total("knn_models_loaded", "Models in memory, once for each worker that holds them.")
@@ -42,13 +46,21 @@ class Metrics:
 
     def count(self, method: str, route: str, status: int, seconds: float) -> None:
         key = (method if method in METHODS else "other", route, status)
-        series = self._series.get(key)
-        if series is None:
-            series = self._series[key] = (self._requests.labels(*key), self._seconds.labels(*key[:2]))
-        series[0].inc()
-        series[1].observe(seconds)
+        if key not in self._histograms:
+            self._histograms[key] = self._seconds.labels(*key[:2])
+        self._histograms[key].observe(seconds)
+        self._new_requests[key] += 1
+
+    def count_rows(self, n_rows: int) -> None:
+        self._new_rows += n_rows
 
     def refresh(self) -> None:
+        """Call this, like the counting, from the event loop only."""
+        while self._new_requests:
+            key, count = self._new_requests.popitem()
+            self._requests.labels(*key).inc(count)
+        self._rows_predicted.inc(self._new_rows)
+        self._new_rows = 0
         status = self._registry.status()
         self._models.set(self._registry.count())
         self._up.set(status.database != "away")

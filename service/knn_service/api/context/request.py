@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from typing import Annotated, Any, TypeVar
@@ -38,6 +38,7 @@ class Context:
     lanes: Lanes
     metrics: Metrics
     ready: bool = False
+    batches: dict[Any, Any] = field(default_factory=dict)  # of small predictions, in this turn of the event loop
 
     def require_ready(self) -> None:
         if not self.ready:
@@ -73,6 +74,11 @@ class Call:
             if self.method == "GET":
                 message["headers"] += _FOR_BROWSERS
         return self._send(message)
+
+    @property
+    def has_company(self) -> bool:
+        """Whether the process has other requests in hand."""
+        return len(self.scope.get("tasks", ())) > 1
 
     @property
     def job(self) -> work.Job:

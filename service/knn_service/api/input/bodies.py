@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, Generic, Literal
 from urllib.parse import parse_qsl
 
+import orjson
 from pydantic import BaseModel
 from python_multipart.multipart import parse_options_header
 
@@ -22,6 +23,7 @@ from knn_service.validation import Checked, validated
 Pairs = list[tuple[str, str]]
 
 _JSON_TYPES = ("", media_types.JSON, "application/x-www-form-urlencoded")  # the last is what curl -d sends
+_REMEMBERED_BYTES = 256
 _FILE_NAME = re.compile(rb"[^\r\n]{1,255}\.\w{1,9}")
 
 
@@ -94,11 +96,30 @@ def _json_upload(schema: type[Checked], pairs: Pairs, data: bytes) -> Upload[Che
         if sent.keys() & beside.keys():
             raise given_twice(min(sent.keys() & beside.keys()))
         sent = sent | beside
-    fields: Any = validated(schema, sent)
+    fields: Any = _validated_beside_rows(schema, sent, is_small=sent is arrays)
     if arrays.get("rows") is None:
         return Upload(fields, None, len(data))
     rows = JsonRows(arrays["rows"], arrays.get("labels"), arrays.get("row_ids"), fields.feature_names)
     return Upload(fields, rows, len(data))
+
+
+def _validated_beside_rows(schema: type[Checked], sent: dict[str, Any], *, is_small: bool) -> Checked:
+    """A caller sends the same few fields with ever new rows, so they are checked once."""
+    if type(sent.get("rows")) is not list:
+        return validated(schema, sent)
+    if len(sent) == 1:
+        return _remembered(schema, b'{"rows":[]}')
+    fields: dict[str, Any] = sent | {"rows": []}
+    if is_small:  # so orjson parsed it, and writes it again without loss
+        text = orjson.dumps(fields)
+        if len(text) <= _REMEMBERED_BYTES:
+            return _remembered(schema, text)
+    return validated(schema, fields)
+
+
+@lru_cache(256)
+def _remembered(schema: type[BaseModel], text: bytes) -> Any:
+    return validated(schema, orjson.loads(text))
 
 
 def _text_fields(schema: type[BaseModel], pairs: Pairs) -> dict[str, Any]:

@@ -5,13 +5,20 @@ from typing import Any
 from knn_service.api.output.encoding import check_size, encode_in_slices
 from knn_service.model import Queries
 from knn_service.predict import Predictor
+from knn_service.registry import Entry
 
 
-def json_answer(head: dict[str, Any], predictor: Predictor, queries: Queries, limit: int) -> list[bytes]:
+def head_of(entry: Entry) -> dict[str, Any]:
+    """What every answer about a model starts with."""
+    return {"model": entry.id, "version": entry.version}
+
+
+def json_answer(entry: Entry, predictor: Predictor, queries: Queries, limit: int) -> list[bytes]:
     check_size(len(queries.points) * predictor.row_text_bytes, limit)
     result = predictor.predict(queries)
+    head = head_of(entry)
     if result.warnings:
-        head = head | {"warnings": result.warnings}
+        head["warnings"] = result.warnings
 
     def lists_of(rows: slice) -> dict[str, Any]:
         return {name: column.to_json() for name, column in result.columns(rows).items()}

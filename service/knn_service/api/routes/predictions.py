@@ -12,6 +12,7 @@ from knn_service.api.input.receiving import receive_if_small
 from knn_service.api.output.encoding import Reply, etag, preferred
 from knn_service.api.output.files import file_answer
 from knn_service.api.output.json import json_answer
+from knn_service.api.routes.shortcut import answer_on_loop
 from knn_service.api.schemas.requests import MAX_SAMPLE, NeighborsRequest, PredictRequest, PreviewRequest
 from knn_service.api.schemas.responses import NeighborLists, Predictions
 from knn_service.media_types import CSV, JSON, NPY, NPZ, PARQUET
@@ -22,9 +23,6 @@ from knn_service.tables import JsonRows
 
 router = APIRouter(tags=["predictions"])
 
-# How long one answer may keep the event loop to itself: as a rule, and when the index is of no help.
-LOOP_MICROSECONDS = 2_000
-WORST_LOOP_MICROSECONDS = 50_000
 PREDICTION_FILES = (CSV, PARQUET, NPY)
 NEIGHBOR_FILES = (NPZ,)
 
@@ -51,7 +49,7 @@ async def preview(call: CurrentCall, model_id: ModelId) -> Reply:
     entry = await call.entry(model_id, upload.fields.min_version)
     trial = await call.run(call.context.lanes.long, _refitted, entry, upload.fields.settings)
     media_type = preferred(call.headers.get(b"accept"), PREDICTION_FILES)
-    return await _answer_in_lanes(call, trial, Predictor(trial.model, upload.fields), upload, media_type)
+    return await _answer_in_lanes(call, trial, upload, media_type)
 
 
 async def _answer(
@@ -60,41 +58,31 @@ async def _answer(
     await receive_if_small(call)
     upload = await read_upload(call, schema)
     entry = await call.entry(model_id, upload.fields.min_version)
-    predictor = Predictor(entry.model, upload.fields)
     media_type = preferred(call.headers.get(b"accept"), files)
-    if media_type == JSON and _suits_the_loop(predictor, upload):
-        queries = predictor.read_plain(upload.source)
-        if queries is not None:
-            return _reply(call, entry, predictor, queries, JSON)
-    return await _answer_in_lanes(call, entry, predictor, upload, media_type)
+    if media_type == JSON and upload.size <= SMALL_BYTES and type(upload.source) is JsonRows:
+        pieces = await answer_on_loop(call, entry, upload.fields, upload.source)
+        if pieces:
+            call.context.metrics.count_rows(len(upload.source.rows))
+            return Reply(pieces)
+    return await _answer_in_lanes(call, entry, upload, media_type)
 
 
-def _suits_the_loop(predictor: Predictor, upload: Upload) -> bool:
-    """Handing a few rows to a thread costs more than answering them."""
-    if upload.size > SMALL_BYTES or not isinstance(upload.source, JsonRows):
-        return False
-    n_rows = len(upload.source.rows)
-    is_bounded = n_rows * predictor.model.worst_microseconds <= WORST_LOOP_MICROSECONDS
-    return is_bounded and predictor.cost(n_rows) <= LOOP_MICROSECONDS
-
-
-async def _answer_in_lanes(call: Call, entry: Entry, predictor: Predictor, upload: Upload, media_type: str) -> Reply:
+async def _answer_in_lanes(call: Call, entry: Entry, upload: Upload, media_type: str) -> Reply:
+    predictor = Predictor(entry.model, upload.fields)
     lanes = call.context.lanes
     queries = await call.run(lanes.for_size(upload.size), lambda: predictor.read(upload.take(), entry.id))
     lane = lanes.for_cost(predictor.cost(len(queries.points)))
-    return await call.run(lane, _reply, call, entry, predictor, queries, media_type)
-
-
-def _reply(call: Call, entry: Entry, predictor: Predictor, queries: Queries, media_type: str) -> Reply:
-    limit = call.context.settings.max_response
-    if media_type == JSON:
-        reply = Reply(json_answer({"model": entry.id, "version": entry.version}, predictor, queries, limit))
-    else:
-        headers = [etag(entry.version), (b"x-warnings", b"%d" % len(queries.warnings))]
-        content_type = f"{CSV}; charset=utf-8" if media_type == CSV else media_type
-        reply = Reply([file_answer(predictor, queries, media_type, limit)], content_type, headers=headers)
-    call.context.metrics.rows_predicted.inc(len(queries.points))
+    reply = await call.run(lane, _reply, entry, predictor, queries, media_type, call.context.settings.max_response)
+    call.context.metrics.count_rows(len(queries.points))
     return reply
+
+
+def _reply(entry: Entry, predictor: Predictor, queries: Queries, media_type: str, limit: int) -> Reply:
+    if media_type == JSON:
+        return Reply(json_answer(entry, predictor, queries, limit))
+    headers = [etag(entry.version), (b"x-warnings", b"%d" % len(queries.warnings))]
+    content_type = f"{CSV}; charset=utf-8" if media_type == CSV else media_type
+    return Reply([file_answer(predictor, queries, media_type, limit)], content_type, headers=headers)
 
 
 def _refitted(entry: Entry, changes: Choices) -> Entry:

@@ -13,6 +13,7 @@ from knn_service.api.context.request import Call, CurrentCall, ModelId
 from knn_service.api.facts import Facts
 from knn_service.api.input.bodies import Upload, read_upload
 from knn_service.api.output.encoding import Reply, etag, event_stream, json_reply, preferred
+from knn_service.api.output.json import head_of
 from knn_service.api.output.problems import InvalidPath, log_if_unexpected, problem_of
 from knn_service.api.schemas.requests import MAX_SAMPLE, EvaluateRequest, ReadQuery, TuneRequest
 from knn_service.api.schemas.responses import Components, Tuned
@@ -73,8 +74,7 @@ async def find_components(call: CurrentCall, model_id: ModelId, query: Annotated
 
 
 def _report(entry: Entry, result: BaseModel) -> Reply:
-    head = {"model": entry.id, "version": entry.version}
-    return json_reply(head | result.model_dump(), headers=[etag(entry.version)])
+    return json_reply(head_of(entry) | result.model_dump(), headers=[etag(entry.version)])
 
 
 def _evaluated(entry: Entry, upload: Upload[EvaluateRequest]) -> Reply:
@@ -92,8 +92,7 @@ def _tuned(call: Call, entry: Entry, request: TuneRequest, on_progress: Callable
             entry = call.context.registry.refit(entry.id, tuning.best, if_match={entry.version})
         except StaleVersion:
             raise Conflict(f"Model '{entry.id}' changed while it was being tuned; tune it again.") from None
-    head = {"model": entry.id, "version": entry.version, "applied": request.apply}
-    return head | tuning.model_dump(exclude_unset=True)
+    return head_of(entry) | {"applied": request.apply} | tuning.model_dump(exclude_unset=True)
 
 
 async def _tuning_events(call: Call, entry: Entry, request: TuneRequest) -> AsyncIterator[tuple[str, Any]]:

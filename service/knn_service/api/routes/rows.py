@@ -9,6 +9,7 @@ from knn_service.api.context.request import Call, CurrentCall, ModelId
 from knn_service.api.facts import Facts
 from knn_service.api.input.bodies import Upload, read_upload
 from knn_service.api.output.encoding import OBJECT_OVERHEAD, Reply, check_size, encode_in_slices, etag, json_reply
+from knn_service.api.output.json import head_of
 from knn_service.api.schemas.requests import AddRequest, DeleteRowsQuery, RowsQuery
 from knn_service.api.schemas.responses import RowPage, RowsAdded, RowsChanged
 from knn_service.errors import Fault, Invalid
@@ -51,7 +52,7 @@ async def delete_rows(call: CurrentCall, model_id: ModelId, query: Annotated[Del
 
 
 def _head(entry: Entry) -> dict[str, Any]:
-    return {"model": entry.id, "version": entry.version, "n_rows": entry.model.n_rows}
+    return head_of(entry) | {"n_rows": entry.model.n_rows}
 
 
 def _add(call: Call, model_id: str, upload: Upload[AddRequest]) -> Reply:

@@ -96,6 +96,7 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         """A request that offers an upgrade is started only when `_decline_upgrade` has parsed it again."""
         if not self.parser.should_upgrade():
+            self.scope["tasks"] = self.tasks  # type: ignore[typeddict-unknown-key]
             super().on_headers_complete()
 
     def on_message_complete(self) -> None:

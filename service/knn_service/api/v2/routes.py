@@ -114,5 +114,5 @@ async def _infer(call: Call, body: bytes, entry: Entry) -> Reply:
     request, predictor, queries = await call.run(lanes.for_size(len(body)), read)
     lane = lanes.for_cost(predictor.cost(len(queries.points)))
     reply = await call.run(lane, infer, entry, request, predictor, queries, call.context.settings.max_response)
-    call.context.metrics.rows_predicted.inc(len(queries.points))
+    call.context.metrics.count_rows(len(queries.points))
     return reply

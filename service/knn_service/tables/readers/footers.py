@@ -69,7 +69,6 @@ class Thrift:
             count = self._unsigned()
         require(count <= len(self.data) - self.at)
         return [self._value(head & 15) for _ in range(count)]
-        return None
 
     def _unsigned(self) -> int:
         value = 0
