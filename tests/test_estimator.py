@@ -198,3 +198,17 @@ def test_bad_input_is_a_value_error_that_names_the_cause(call, said):
     with pytest.raises(ValueError, match=said) as caught:
         call(KNN().fit(ROWS, LABELS))
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def test_numbered_pandas_columns_go_by_their_numbers():
+    frame = pd.DataFrame([[1, 50], [9, 10]])
+    assert KNN(k=1).fit(frame, ["a", "b"]).predict(frame[[1, 0]]).tolist() == ["a", "b"]
+
+
+def test_a_loaded_model_fits_the_same_columns_again(tmp_path):
+    size = pd.Categorical(["S", "L", "M"], ["S", "M", "L"], ordered=True)
+    frame = pd.DataFrame({"No": [1, 2, 3], "year": [7, 8, 8], "room": [1, 1, 2], "size": size, "y": list("abb")})
+    knn = KNN(label_column="y", metadata=["year"], categorical=["room"], numeric=["No"]).fit(frame)
+    assert knn.describe()["ordered"] == {"size": ["S", "M", "L"]}
+    knn.save(tmp_path / "model.parquet")
+    assert KNN.load(tmp_path / "model.parquet").fit(frame).describe()["features"] == knn.describe()["features"]

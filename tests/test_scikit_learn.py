@@ -1,7 +1,9 @@
 """scikit-learn's own checks of an estimator. A listed failure that starts to pass is a failure too."""
 
+import numpy as np
 import pytest
 from knn_service import KNN
+from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
 OUR_WORDS = "It is refused with a ValueError, in the server's words and not in those that the check looks for."
@@ -30,3 +32,8 @@ def test_only_the_listed_checks_fail(knn, expected):
     results = check_estimator(knn, expected_failed_checks=expected, on_skip=None)
     assert {each["check_name"] for each in results if each["status"] == "xfail"} == set(expected)
     assert sum(each["status"] == "passed" for each in results) > 35
+
+
+def test_scorers_take_its_probabilities():
+    rows = np.random.default_rng(0).random((100, 2))
+    assert cross_val_score(KNN(k=5), rows, rows[:, 0] > 0.5, scoring="roc_auc", error_score="raise").min() > 0.9

@@ -23,6 +23,7 @@ from knn_service.tables import (
     apply_schema,
     infer_table,
     later_source_of,
+    list_name,
     plain,
     sentence_of,
     source_of,
@@ -54,7 +55,7 @@ class KNN:
         options = validated(FitOptions, _fields(self.get_params()))
         table = infer_table(source_of(X, options, y, row_ids), options.roles)
         self._model = Model.fit(table, options.choices)
-        _report(table.warnings)
+        _report(table.warnings, len(table.warnings))
         return self
 
     def predict(self, X: Any, **options: Any) -> np.ndarray:
@@ -117,7 +118,7 @@ class KNN:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The model in a file from `save` or from the server. Nothing is refitted."""
         model = _imported(Path(path).read_bytes())
-        loaded = cls(**model.state.choices.model_dump())
+        loaded = cls(**model.state.choices.model_dump(), **_roles(model))
         loaded._model = model
         return loaded
 
@@ -146,20 +147,25 @@ class KNN:
     def _predict_proba(self, X: Any, **options: Any) -> np.ndarray:
         return self._column("probabilities", X, options | {"probabilities": True}).to_array()
 
+    _predict_proba.__name__ = "predict_proba"  # by which scikit-learn's scorers know what it gives
+
     def _source(self, X: Any, y: Any = None) -> Source:
-        fields = {name: getattr(self, name) for name in ReadOptions.model_fields}
+        """The model itself remembers `missing` and `day_first`."""
+        fields = {
+            name: getattr(self, name) for name in ReadOptions.model_fields if name not in ("missing", "day_first")
+        }
         return later_source_of(X, validated(ReadOptions, _fields(fields)), self.model_.schema, y)
 
     def _result(self, schema: type[SearchOptions], X: Any, options: dict[str, Any]) -> Result:
         predictor = Predictor(self.model_, validated(schema, _fields(options)))
         result = predictor.predict(predictor.read(self._source(X)))
-        _report(result.warnings)
+        _report(result.warnings, result.n_warnings)
         return result
 
     def _column(self, name: str, X: Any, options: dict[str, Any]) -> ResultColumn:
         columns = self._result(PredictOptions, X, options).columns()
         for column in columns.values():
-            if column.name not in ("predictions", name):
+            if column.name not in ("predictions", "reasons", name):
                 raise refusal(column.option, f"This method gives only {name}; for {column.option}, call answer.")
         return columns[name]
 
@@ -232,12 +238,22 @@ def _field(value: Any) -> Any:
     return value if converted is None else converted
 
 
+def _roles(model: Model) -> dict[str, Any]:
+    """The keywords that give a new fit's columns the parts that they have in this model."""
+    described = describe(model)
+    names = ("label_column", "weight_column", "categorical", "ordered", "metadata", "ignore", "missing")
+    roles = {name: described[name] or None for name in names}
+    roles["id_column"] = described["id_column"] if described["own_ids"] else None
+    roles["numeric"] = [name for name in described["numeric"] if list_name(name) == name] or None
+    return roles
+
+
 def _imported(data: bytes) -> Model:
     return import_model(ReadOptions().file(data, PARQUET, None))
 
 
-def _report(warnings: Sequence[Notice]) -> None:
+def _report(warnings: Sequence[Notice], count: int) -> None:
     """The first of the warnings that a JSON answer would list. Logging shows it unless the program says otherwise."""
     if warnings:
-        more = f" There are {len(warnings) - 1} more; describe() and answer() list them." if warnings[1:] else ""
+        more = f" There are {count - 1} more; describe() and answer() list them." if count > 1 else ""
         log.warning("%s%s", sentence_of(warnings[0]), more)

@@ -5,13 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, Strict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, Strict, StrictBool, ValidationError
 
 from knn_service.errors import MAX_FAULTS, Fault, Invalid, listing, shorten
 
 Checked = TypeVar("Checked", bound=BaseModel)
 Place = tuple[Any, ...]
 Number = Annotated[float, Strict()]
+Cell = StrictBool | Annotated[int, Strict(), Field(ge=-(2**63), lt=2**63)] | Number | str
 Names = Annotated[list[str], Field(fail_fast=True)]
 
 MAX_LISTED_ERRORS = 1000

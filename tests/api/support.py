@@ -31,6 +31,14 @@ def problem(response, status):
     return body["detail"]
 
 
+def types(described):
+    return {feature["name"]: feature["type"] for feature in described["features"]}
+
+
+def said(answer):
+    return " ".join(warning["msg"] for warning in answer.get("warnings", []))
+
+
 def npy(array):
     np.save(written := io.BytesIO(), array)
     return written.getvalue()

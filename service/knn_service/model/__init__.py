@@ -1,9 +1,10 @@
 """An immutable fitted model: features, scaler, projection, vote and explanation."""
 
 from knn_service.model.description import describe, summarize
-from knn_service.model.exchange import export_model, import_model, read_state
+from knn_service.model.exchange import export_model, import_model
 from knn_service.model.filters import Where
 from knn_service.model.fitting import FitOptions, LabeledRowOptions
+from knn_service.model.formats import read_state
 from knn_service.model.model import Change, Model, fit_state, with_ids
 from knn_service.model.prediction import Neighbors, Prediction
 from knn_service.model.queries import Queries

@@ -3,6 +3,7 @@
 from typing import Any
 
 from knn_service.model.model import Model
+from knn_service.tables import Feature, shown_category
 
 
 def summarize(model: Model) -> dict[str, Any]:
@@ -25,6 +26,8 @@ def describe(model: Model) -> dict[str, Any]:
         "weight_column": schema.weight_column,
         "numeric": [feature.name for feature in schema.numeric if feature.type == "number"],
         "categorical": [feature.name for feature in schema.categorical],
+        "ordered": {feature.name: _order(feature) for feature in schema.numeric if feature.order},
+        "missing": list(schema.missing),
         "metadata": list(schema.metadata),
         "ignore": list(schema.ignored),
         "features": _features(model),
@@ -33,11 +36,18 @@ def describe(model: Model) -> dict[str, Any]:
     }
 
 
+def _order(feature: Feature) -> list[Any]:
+    return [shown_category(category, feature.kind) for category in feature.order]
+
+
 def _features(model: Model) -> list[dict[str, Any]]:
     rows = model.rows
     scaling = model.state.scaling
     numeric = zip(rows.missing.tolist(), scaling.centers, scaling.scales, strict=True)
     facts = [{"missing": missing, "center": center, "scale": scale} for missing, center, scale in numeric]
+    for place, feature in model.schema.coded.items():
+        if feature.order:
+            facts[place]["order"] = _order(feature)
     facts += [
         {"missing": each.count(None), "n_categories": len(each.codes) - (None in each.codes)}
         for each in rows.categories

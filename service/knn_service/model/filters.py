@@ -46,7 +46,8 @@ def _conditions(where: Where) -> Conditions:
 
 def _texts(wanted: Any) -> frozenset[str | None]:
     values = wanted if isinstance(wanted, list) else [wanted]
-    return frozenset(None if value is None else category_text(value) for value in values)
+    texts = [None if value is None else category_text(value) for value in values]
+    return frozenset([*texts, *(category_text(text.strip()) for text in texts if text)])
 
 
 def _select(rows: Rows, part: Part, conditions: Conditions) -> Selection:
@@ -68,6 +69,11 @@ def _matches(rows: Rows, block: Block, name: str, texts: frozenset[str | None]) 
         codes = rows.categories[place].codes
         wanted = pl.Series([codes[text] for text in texts if text in codes], dtype=pl.Int32)
         return block.lookup(name, partial(_codes, block, rows.space.n_numeric + place)).find(wanted)[0]
+    for place, feature in rows.schema.coded.items():
+        if feature.name == name and feature.order:
+            ranks = pl.Series([rank for rank, text in enumerate(feature.order) if text in texts], dtype=pl.Int32)
+            wanted = ranks.extend_constant(None, int(None in texts))
+            return block.lookup(name, partial(_ranks, block, place)).find(wanted)[0]
     if name in metadata:
         return block.lookup(name, lambda: block.metadata[list(metadata).index(name)]).find(
             _cells(texts, metadata[name])
@@ -78,6 +84,10 @@ def _matches(rows: Rows, block: Block, name: str, texts: frozenset[str | None]) 
 
 def _codes(block: Block, place: int) -> pl.Series:
     return pl.Series(block.feature(place).astype(np.int32))
+
+
+def _ranks(block: Block, place: int) -> pl.Series:
+    return _codes(block, place).scatter(np.flatnonzero(block.missing(np.arange(len(block)))[:, place]), None)
 
 
 def _cells(texts: frozenset[str | None], kind: Kind) -> pl.Series:

@@ -1,10 +1,12 @@
 """The fields of fitting. A request to fit has these, and so has Python's `KNN`."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from knn_service.model.settings import Choices
 from knn_service.tables import ReadOptions, Roles
-from knn_service.validation import Names
+from knn_service.validation import Cell, Names
 
 
 class LabeledRowOptions(ReadOptions):
@@ -21,6 +23,9 @@ class FitOptions(Choices, LabeledRowOptions):
     categorical: Names | None = Field(None, description="Columns to measure as categories.")
     metadata: Names | None = Field(None, description="Columns to store, show and filter on, but not measure.")
     ignore: Names | None = Field(None, description="Columns not to store.")
+    ordered: dict[str, Annotated[list[Cell], Field(min_length=1, fail_fast=True)]] | None = Field(
+        None, description="Columns to measure by rank, each with its categories from the lowest to the highest."
+    )
     weight_column: str | None = Field(None, description="A column of positive factors on each row's vote.")
 
     @property
@@ -33,6 +38,8 @@ class FitOptions(Choices, LabeledRowOptions):
             categorical=self.categorical or (),
             metadata=self.metadata or (),
             ignore=self.ignore or (),
+            ordered=self.ordered or {},
+            labels_are_classes=self.task == "classification",
         )
 
     @property

@@ -18,7 +18,7 @@ from knn_service.model.settings import Choices, Weights, check, check_k, resolve
 from knn_service.model.space import Space
 from knn_service.model.state import State
 from knn_service.search import merge
-from knn_service.tables import Notice, Table
+from knn_service.tables import TRUTH_VALUES, Notice, Table, in_own_spelling
 
 REFIT_SHARE = 0.1
 FIRST_CELLS = 1 << 16
@@ -67,6 +67,9 @@ class Model:
     def restore(cls, state: State, table: Table) -> "Model":
         """Index stored rows under a stored state. Nothing is refitted."""
         check(state.settings, state.columns, len(table))
+        if state.columns.id_column and state.columns.id_kind is None:  # row numbers may have gaps, and start anywhere
+            assert table.ids is not None
+            state = state.model_copy(update={"next_id": max(state.next_id, int(table.ids.to_numpy().max()) + 1)})
         space = Space(state.columns, state.settings, state.scaling, state.projection)
         return cls(state, Rows.of(table, space, classify=state.settings.task == "classification"))
 
@@ -130,17 +133,25 @@ class Model:
         return model
 
     def _with(self, state: State, removed: np.ndarray, added: Table | None) -> "Model":
+        state = state.model_copy(update={"next_id": max(state.next_id, self.state.next_id)})
         rows = replace(self.rows, schema=state.columns)
         if state.fits != self.state.fits:
             return Model.restore(state, rows.table_after(removed, added))
         rows = rows.removing(removed)
         return Model(state, rows if added is None else rows.adding(added))
 
+    def spelled_as_classes(self, labels: pl.Series) -> pl.Series:
+        """Among text labels, TRUE is the class True."""
+        if labels.dtype != pl.String or not self.rows.classes:
+            return labels
+        own = [spelling for spelling in TRUTH_VALUES if spelling in self.rows.classes.codes]
+        return in_own_spelling(labels, own).zip_with(~labels.is_in(own), labels) if own else labels
+
     def _with_label_kind(self, table: Table) -> Table:
         """Whole and fractional labels mix, except that a fraction is no class among whole numbers."""
         assert table.labels is not None
-        schema = self.schema
-        labels = table.labels
+        schema = table.schema.model_copy(update={"label_kind": self.schema.label_kind})
+        labels = self.spelled_as_classes(table.labels)
         if schema.label_kind == "number":
             labels = labels.cast(pl.Float64)
         elif schema.label_kind == "integer" and labels.dtype == pl.Float64:

@@ -1,8 +1,10 @@
 """Rows to predict, turned into a model's points, with warnings about what an answer will rest on."""
 
-from collections.abc import Callable, Sequence
+import heapq
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from operator import itemgetter
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +16,12 @@ from knn_service.errors import shorten
 from knn_service.jit import given, kernel
 from knn_service.model.rows import Rows
 from knn_service.model.scaling import Scaling
-from knn_service.tables import MAX_MAGNITUDE, Notice, Table, category_text, datetime_seconds, item_names, list_name
+from knn_service.tables import MAX_MAGNITUDE, Notice, Table, category_text, coded_number, item_names, list_name
 
 MAX_WARNINGS = 20
 _NUMBERS = {int, float, type(None)}
 _SCALARS = {int, float, bool}
+_NOTHING: Any = MappingProxyType({})
 _NO_PLACES = np.empty((0, 2), np.int64)
 
 
@@ -26,7 +29,17 @@ class Queries(NamedTuple):
     """Rows that are ready to be searched for."""
 
     points: np.ndarray  # (rows, axes) float64
-    warnings: list[Notice]
+    warnings: list[Notice]  # the first ones
+    n_warnings: int = 0
+    skipped: Mapping[int, str] = _NOTHING  # why a row gets no answer; its point is a stand-in
+    kept: Mapping[str, pl.Series] = _NOTHING  # columns for the answer
+
+    def skipping(self, reasons: Mapping[int, str]) -> "Queries":
+        """With these rows unanswered too. Their reasons come first among the warnings."""
+        new = {row: reason for row, reason in reasons.items() if row not in self.skipped}
+        first: list[Notice] = [{"row": row, "msg": new[row]} for row in heapq.nsmallest(MAX_WARNINGS, new)]
+        warnings = (first + self.warnings)[:MAX_WARNINGS]
+        return Queries(self.points, warnings, self.n_warnings + len(new), {**self.skipped, **new}, self.kept)
 
 
 class Encoder:
@@ -42,7 +55,9 @@ class Encoder:
         self._features = (*schema.numeric, *schema.categorical)
         self._n_numeric = len(schema.numeric)
         self._width = len(schema.features)
-        self._dates = schema.dates
+        self._coded = schema.coded
+        self._sentinels = schema.conventions.sentinels
+        self._rows = rows
         self._vector = _vector_name(schema.names)
         places = {name: place for place, name in enumerate(schema.names)}
         self._by_name = _getter([feature.name for feature in self._features])
@@ -50,12 +65,18 @@ class Encoder:
         self._low = np.maximum([*scaling.low, *[0] * len(schema.categorical)], -MAX_MAGNITUDE)
         self._high = np.minimum([*scaling.high, *[np.inf] * len(schema.categorical)], MAX_MAGNITUDE)
 
-    def of_table(self, table: Table) -> Queries:
+    def of_table(self, table: Table, *, skip_bad_rows: bool = False) -> Queries:
         work.reserve(8 * len(table) * self._width)
         codes = [each.encode(column) for each, column in zip(self._vocabularies, table.categories, strict=True)]
         values = np.ascontiguousarray(np.column_stack([table.numbers, *codes]) if codes else table.numbers, np.float64)
-        warnings = self._warnings(values, table.categories)
-        return self._finish(values, (table.warnings + warnings)[:MAX_WARNINGS])
+        if table.skipped:
+            values[list(table.skipped)] = self._stand_in(self._rows.values)
+        queries = self._finish(values, table.categories, skip_bad_rows=skip_bad_rows)
+        warnings = (table.warnings + queries.warnings)[:MAX_WARNINGS]
+        queries = queries._replace(
+            warnings=warnings, n_warnings=len(table.warnings) + queries.n_warnings, kept=table.kept or _NOTHING
+        )
+        return queries.skipping(table.skipped) if table.skipped else queries
 
     def of_plain(self, rows: Sequence[Any]) -> Queries | None:
         """A short cut for a few JSON rows of numbers, nulls and known categories; None for any others."""
@@ -66,12 +87,20 @@ class Encoder:
             values = np.array(cells, np.float64)
         except (KeyError, TypeError, OverflowError):
             return None
+        if self._sentinels and np.isin(values[:, : self._n_numeric], self._sentinels).any():
+            return None
         if not _find_unusual.unchecked(values, self._low, self._high, _NO_PLACES):
-            return self._finish(values, [])
+            points = self._space.points(values)
+            return (
+                None
+                if self._space.cosine and any(self._space.misfits(points, are_unusual=False))
+                else Queries(points, [])
+            )
         gaps = [row.count(None) for row in cells]
         if np.count_nonzero(abs(values) <= MAX_MAGNITUDE) + sum(gaps) < values.size or self._n_numeric in gaps:
             return None
-        return self._finish(values, self._warnings(values, ()))
+        queries = self._finish(values, (), skip_bad_rows=True)
+        return None if queries.skipped else queries
 
     def _plain_row(self, row: Any) -> Sequence[Any]:
         if self._vector and type(row) is dict and type(row.get(self._vector)) is list:
@@ -82,7 +111,7 @@ class Encoder:
             raise TypeError
         elif self._by_place:
             row = self._by_place(row)
-        if not (self._vocabularies or self._dates):
+        if not (self._vocabularies or self._coded):
             return row
         cells = list(row)
         for place, vocabulary in enumerate(self._vocabularies, self._n_numeric):
@@ -92,27 +121,33 @@ class Encoder:
                     raise TypeError
                 cell = category_text(cell)
             cells[place] = vocabulary.codes[cell]
-        for place in self._dates:
-            seconds = datetime_seconds(cells[place])
-            if seconds is None:
+        for place, feature in self._coded.items():
+            cells[place] = coded_number(feature, cells[place])
+            if cells[place] is None:
                 raise TypeError
-            cells[place] = seconds
         return cells
 
-    def _finish(self, values: np.ndarray, warnings: list[Notice]) -> Queries:
-        if warnings:
+    def _finish(self, values: np.ndarray, categories: Sequence[pl.Series], *, skip_bad_rows: bool) -> Queries:
+        places = np.empty((MAX_WARNINGS, 2), np.int64)
+        count = _find_unusual(values, self._low, self._high, places)
+        warnings = [self._warning(values, row, place, categories) for row, place in places[:count].tolist()]
+        if count:
             numbers = values[:, : self._n_numeric]
             values = np.hstack([self._space.filled(numbers), values[:, self._n_numeric :]])
         points = self._space.points(values)
-        if warnings and self._space.magnifies:
-            self._space.check_reach(points)
-        self._space.check_directions(points)
-        return Queries(points, warnings)
+        skipped = {}
+        for error in self._space.misfits(points, are_unusual=count > 0):
+            if not skip_bad_rows:
+                raise error
+            skipped[error.faults[0].row or 0] = error.detail
+        if not skipped:
+            return Queries(points, warnings, count)
+        points[list(skipped)] = self._stand_in(self._rows.points)
+        return Queries(points, warnings, count).skipping(skipped)
 
-    def _warnings(self, values: np.ndarray, categories: Sequence[pl.Series]) -> list[Notice]:
-        places = np.empty((MAX_WARNINGS, 2), np.int64)
-        count = _find_unusual(values, self._low, self._high, places)
-        return [self._warning(values, row, place, categories) for row, place in places[:count].tolist()]
+    def _stand_in(self, of_rows: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A training row is searched for in a skipped row's place, so that the rows keep their numbers."""
+        return of_rows(self._rows.at(np.zeros(1, np.int64)))
 
     def _warning(self, values: np.ndarray, row: int, place: int, categories: Sequence[pl.Series]) -> Notice:
         if place >= self._n_numeric:

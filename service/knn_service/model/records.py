@@ -12,7 +12,7 @@ import polars as pl
 from knn_service.errors import Fault, Invalid
 from knn_service.model.block import Block
 from knn_service.model.rows import Rows
-from knn_service.tables import shown_category, shown_datetime
+from knn_service.tables import shown_category, shown_coded
 
 LARGEST_WHOLE = 2.0**53
 
@@ -46,10 +46,10 @@ def _features(rows: Rows, numbers: np.ndarray) -> list[dict[str, Any]]:
     schema = rows.schema
     values = rows.values(numbers)
     cells = _plain_numbers(values)
-    if schema.categorical or schema.dates or np.count_nonzero(rows.missing):
+    if schema.categorical or schema.coded or np.count_nonzero(rows.missing):
         cells = cells.astype(object)
-        for place in schema.dates:
-            cells[:, place] = [shown_datetime(seconds) for seconds in values[:, place].tolist()]
+        for place, feature in schema.coded.items():
+            cells[:, place] = [shown_coded(feature, number) for number in values[:, place].tolist()]
         for place, (feature, vocabulary) in enumerate(
             zip(schema.categorical, rows.categories, strict=True), len(schema.numeric)
         ):

@@ -5,6 +5,8 @@ these are also its *point*, and the search scales each difference. With one, the
 and then the codes.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 from numba import float64, int64
@@ -89,29 +91,30 @@ class Space:
             centers=self.centers,
         )
 
-    def check_directions(self, points: np.ndarray, ids: pl.Series | None = None) -> None:
-        """Under cosine, refuse a point that has no direction. A training row may be in no request, so it goes by id."""
-        if not self.cosine:
-            return
-        directed = ((points != self.centers) & (self.factors != 0)).any(axis=1)
-        if not directed.all():
-            row = int(directed.argmin())
-            name = f"Row {row}" if ids is None else f"The row with id '{shorten(ids[row])}'"
-            raise Invalid(
-                f"{name} is a zero vector once scaled, so it has no cosine distance; remove it or use minkowski.",
-                [Fault("rows", "zero vector", row=row)],
-            )
+    def check_directions(self, points: np.ndarray, ids: pl.Series) -> None:
+        """Under cosine, refuse a training row that has no direction. It may be in no request, so it goes by id."""
+        for row in self._undirected(points):
+            raise _no_direction(f"The row with id '{shorten(ids[row])}'", row)
 
-    def check_reach(self, points: np.ndarray) -> None:
-        """Refuse a query whose distances float64 cannot hold."""
+    def misfits(self, points: np.ndarray, *, are_unusual: bool) -> Iterator[Invalid]:
+        """An error for each query whose distances float64 cannot hold, or that has no direction."""
+        if are_unusual and self.magnifies:
+            for row in self._out_of_reach(points):
+                detail = f"Scaled and weighted, a value of row {row} passes 1e300; check its unit."
+                yield Invalid(detail, [Fault("rows", "too far from the training rows", row=row)])
+        for row in self._undirected(points):
+            yield _no_direction(f"Row {row}", row)
+
+    def _undirected(self, points: np.ndarray) -> list[int]:
+        if not self.cosine:
+            return []
+        return np.flatnonzero(~((points != self.centers) & (self.factors != 0)).any(axis=1)).tolist()
+
+    def _out_of_reach(self, points: np.ndarray) -> Iterator[int]:
         for rows in row_slices(points.shape):
             with np.errstate(over="ignore", invalid="ignore"):
                 scaled = (points[rows, : len(self.centers)] - self.centers) * self.factors[: len(self.centers)]
-            near = abs(scaled) <= LARGEST_SCALED_QUERY
-            if not near.all():
-                row = rows.start + int(near.all(axis=1).argmin())
-                detail = f"Scaled and weighted, a value of row {row} passes 1e300; check its unit."
-                raise Invalid(detail, [Fault("rows", "too far from the training rows", row=row)])
+            yield from (rows.start + np.flatnonzero(~(abs(scaled) <= LARGEST_SCALED_QUERY).all(axis=1))).tolist()
 
     def shares(self, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
         """Each axis's share of the distance to the power p, for points (m, axes) and (m, k, axes)."""
@@ -123,6 +126,11 @@ class Space:
 
     def _unit(self, points: np.ndarray) -> np.ndarray:
         return unit_vectors((points - self.centers) * self.factors)
+
+
+def _no_direction(name: str, row: int) -> Invalid:
+    detail = f"{name} is a zero vector once scaled, so it has no cosine distance; remove it or use minkowski."
+    return Invalid(detail, [Fault("rows", "zero vector", row=row)])
 
 
 @kernel(given(float64, 2), given(float64, 3), given(float64), int64, float64)

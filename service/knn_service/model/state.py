@@ -10,7 +10,7 @@ from knn_service.model.settings import Choices, Settings
 from knn_service.tables import Notice, Schema
 from knn_service.validation import Frozen
 
-FORMAT = 1
+FORMAT = 2
 
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 
@@ -42,6 +42,8 @@ class State(Frozen):
         asked = self.settings.projection
         if not 0 < len(self.columns.features) == len(set(self.columns.names)):
             raise ValueError("the features need distinct names")
+        if any((feature.type == "ordered") != bool(feature.order) for feature in self.columns.features):
+            raise ValueError("an ordered feature needs its order")
         if any(len(values) != width for _, values in self.scaling) or min(self.scaling.scales, default=1) <= 0:
             raise ValueError("the scaling does not match the features")
         fitted = self.projection and (len(self.projection.origin), [len(row) for row in self.projection.matrix])

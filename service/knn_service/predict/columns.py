@@ -8,9 +8,9 @@ import orjson
 import polars as pl
 
 from knn_service import quality, work
-from knn_service.model import Model, Neighbors, Prediction, Weights
+from knn_service.model import Model, Neighbors, Prediction, Queries, Weights
 from knn_service.predict.options import PredictOptions, SearchOptions
-from knn_service.tables import DTYPES, category_text
+from knn_service.tables import DTYPES, category_text, plain
 
 VALUE_BYTES = 20  # a number, id or label as text
 SET_BYTES = 8 * VALUE_BYTES  # a prediction set or an interval as Python objects
@@ -19,13 +19,13 @@ SET_BYTES = 8 * VALUE_BYTES  # a prediction set or an interval as Python objects
 class Neighborhoods:
     """Some queries with their neighbors: what all the columns of a result are computed from."""
 
-    __slots__ = ("_prediction", "coverage", "model", "neighbors", "points", "weights")
+    __slots__ = ("_prediction", "coverage", "model", "neighbors", "points", "queries", "start", "weights")
 
-    def __init__(
-        self, model: Model, points: np.ndarray, neighbors: Neighbors, weights: Weights, coverage: float
-    ) -> None:
+    def __init__(self, model: Model, queries: Queries, neighbors: Neighbors, weights: Weights, coverage: float) -> None:
         self.model = model
-        self.points = points
+        self.queries = queries
+        self.start = 0  # among the queries
+        self.points = queries.points
         self.neighbors = neighbors
         self.weights = weights
         self.coverage = coverage
@@ -40,7 +40,19 @@ class Neighborhoods:
 
     def take(self, rows: slice) -> "Neighborhoods":
         neighbors = Neighbors(self.neighbors.distances[rows], self.neighbors.rows[rows])
-        return Neighborhoods(self.model, self.points[rows], neighbors, self.weights, self.coverage)
+        part = Neighborhoods(self.model, self.queries, neighbors, self.weights, self.coverage)
+        part.start = self.start + rows.start
+        part.points = self.points[rows]
+        return part
+
+    def reasons(self) -> list[str | None]:
+        """Why each row was skipped, if it was."""
+        return list(map(self.queries.skipped.get, range(self.start, self.start + len(self.points))))
+
+    def unless_skipped(self, values: list[Any], instead: Any) -> list[Any]:
+        if not self.queries.skipped:
+            return values
+        return [instead if reason else value for value, reason in zip(values, self.reasons(), strict=True)]
 
 
 class ResultColumn(ABC):
@@ -113,13 +125,16 @@ class Probabilities(ResultColumn):
         return self.found.prediction.probabilities()
 
     def to_array(self) -> np.ndarray:
-        return self.found.prediction.probability_matrix()
+        matrix = self.found.prediction.probability_matrix()
+        if self.found.queries.skipped:
+            matrix[[reason is not None for reason in self.found.reasons()]] = np.nan
+        return matrix
 
     def to_series(self) -> dict[str, pl.Series]:
         classes = self.found.model.rows.classes
         assert classes
         shares = zip(classes.ascending, self.to_array().T, strict=True)
-        return {f"probability_{category_text(label)}": pl.Series(share) for label, share in shares}
+        return {f"probability_{category_text(label)}": pl.Series(share, nan_to_null=True) for label, share in shares}
 
     @staticmethod
     def width(model: Model, k: int) -> int:
@@ -167,7 +182,9 @@ class PredictionSets(ResultColumn):
 
     def to_list(self) -> list[Any]:
         found = self.found
-        return quality.prediction_sets(found.model, found.prediction, found.coverage, found.weights)
+        return found.unless_skipped(
+            quality.prediction_sets(found.model, found.prediction, found.coverage, found.weights), []
+        )
 
     def to_series(self) -> dict[str, pl.Series]:
         work.reserve(len(self.found.points) * SET_BYTES)
@@ -187,7 +204,9 @@ class Intervals(ResultColumn):
 
     def to_list(self) -> list[Any]:
         found = self.found
-        return quality.intervals(found.model, found.prediction, found.coverage, found.weights)
+        return found.unless_skipped(
+            quality.intervals(found.model, found.prediction, found.coverage, found.weights), [None, None]
+        )
 
     def to_series(self) -> dict[str, pl.Series]:
         work.reserve(len(self.found.points) * SET_BYTES)
@@ -207,7 +226,39 @@ class Novelty(ResultColumn):
     needs_calibration = True
 
     def to_list(self) -> list[Any]:
-        return quality.novelty(self.found.model, self.found.neighbors)
+        return self.found.unless_skipped(quality.novelty(self.found.model, self.found.neighbors), None)
+
+
+class Kept(ResultColumn):
+    """The columns of the rows that the caller asked to have back, to join the answer by."""
+
+    name = "kept"
+    option = "keep"
+
+    def to_list(self) -> list[Any]:
+        columns = self.to_series()
+        return [dict(zip(columns, row, strict=True)) for row in zip(*map(plain, columns.values()), strict=True)]
+
+    def to_series(self) -> dict[str, pl.Series]:
+        found = self.found
+        return {name: cells.slice(found.start, len(found.points)) for name, cells in found.queries.kept.items()}
+
+    @staticmethod
+    def text_bytes(model: Model, k: int) -> int:
+        return 2 * VALUE_BYTES
+
+
+class Reasons(ResultColumn):
+    """Why a row got no answer, and null for the others."""
+
+    name = "reasons"
+    option = "on_error"
+
+    def to_list(self) -> list[Any]:
+        return self.found.reasons()
+
+    def to_series(self) -> dict[str, pl.Series]:
+        return {"warning": pl.Series(self.to_list(), dtype=pl.String)}
 
 
 class _OfEachNeighbor(ResultColumn):
@@ -258,8 +309,17 @@ class Distances(_OfEachNeighbor):
 
 def columns_for(model: Model, options: SearchOptions) -> list[type[ResultColumn]]:
     """The columns that these options ask for, in the order in which they are given."""
-    if not isinstance(options, PredictOptions):
-        return [NeighborIds, Distances]
+    columns: list[type[ResultColumn]] = [NeighborIds, Distances]
+    if isinstance(options, PredictOptions):
+        columns = _of_prediction(model, options)
+    if options.keep:
+        columns.insert(0, Kept)
+    if options.on_error == "null":
+        columns.append(Reasons)
+    return columns
+
+
+def _of_prediction(model: Model, options: PredictOptions) -> list[type[ResultColumn]]:
     classifies = model.rows.classes is not None
     columns: list[type[ResultColumn]] = [PredictedLabels]
     if options.probabilities:

@@ -1,24 +1,28 @@
 """What a caller may ask about rows. The server's requests and Python's keywords are these fields."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, Strict, StrictBool, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 from knn_service.model import K, Weights
-from knn_service.validation import Frozen, Number
+from knn_service.validation import Cell, Frozen, Names, Number
 
-Value = StrictBool | Annotated[int, Strict(), Field(ge=-(2**63), lt=2**63)] | Number | str | None
+Value = Cell | None
 Values = Annotated[list[Value], Field(fail_fast=True)]
 
 
 class SearchOptions(Frozen):
-    """Which training rows count as neighbors."""
+    """Which training rows count as neighbors, and how the answer lines up with the rows."""
 
     k: K | None = Field(None, description="Default: the model's.")
     where: dict[str, Value | Values] | None = Field(
         None, max_length=100, description="Only rows with these values of categories or metadata count."
     )
     max_distance: Number | None = Field(None, ge=0, description="Only rows at most this far away count.")
+    keep: Names | None = Field(None, max_length=1000, description="Columns of the rows to copy into the answer.")
+    on_error: Literal["refuse", "null"] | None = Field(
+        None, description="With null, a bad row gets null and its reason, and the others are answered."
+    )
 
     @property
     def is_filtered(self) -> bool:

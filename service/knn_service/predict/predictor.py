@@ -25,6 +25,7 @@ class Result(NamedTuple):
     kinds: Sequence[type[ResultColumn]]
     found: Neighborhoods
     warnings: list[Notice]
+    n_warnings: int
 
     @property
     def n_rows(self) -> int:
@@ -81,12 +82,14 @@ class Predictor:
         queries = self.read_plain(source)
         if queries is not None:
             return queries
-        table = apply_schema(source, self.model.schema, "predict", model_id=model_id)
-        return self.model.encoder.of_table(table)
+        keep = list(dict.fromkeys(self.options.keep or ()))
+        skips = self.options.on_error == "null"
+        table = apply_schema(source, self.model.schema, "predict", model_id=model_id, keep=keep, skip_bad_rows=skips)
+        return self.model.encoder.of_table(table, skip_bad_rows=skips)
 
     def is_plain(self, source: JsonRows) -> bool:
         """Whether these are a few parsed rows, which may be read one by one."""
-        if type(source.rows) is not list or source.feature_names:
+        if type(source.rows) is not list or source.feature_names or source.conventions or self.options.keep:
             return False
         return len(source.rows) * len(self.model.schema.features) <= PLAIN_CELLS
 
@@ -101,16 +104,23 @@ class Predictor:
         work.reserve(SEARCH_BYTES * len(queries.points) * self.k)
         neighbors = self.model.neighbors(queries.points, self.k, where=options.where, max_distance=options.max_distance)
         if not neighbors.farthest < math.inf:
-            self._refuse_overflow(neighbors)
-        found = Neighborhoods(self.model, queries.points, neighbors, self.weights, self.coverage)
-        return Result(self.columns, found, queries.warnings)
+            queries = queries.skipping(self._overflows(neighbors))
+        if queries.skipped:
+            neighbors.distances[list(queries.skipped)] = math.inf
+            neighbors.rows[list(queries.skipped)] = -1
+        found = Neighborhoods(self.model, queries, neighbors, self.weights, self.coverage)
+        return Result(self.columns, found, queries.warnings, queries.n_warnings)
 
-    def _refuse_overflow(self, neighbors: Neighbors) -> None:
+    def _overflows(self, neighbors: Neighbors) -> dict[int, str]:
         """An infinite distance is an error, unless it stands for a neighbor that a filter left out."""
         overflowed = ~np.isfinite(neighbors.distances)
         if self.options.is_filtered:
             overflowed &= neighbors.rows >= 0
-        if overflowed.any():
-            row = int(overflowed.any(axis=1).argmax())
-            detail = f"Row {row} is so far from the training rows that its distance passes 1e308; check its units."
-            raise Invalid(detail, [Fault("rows", "distance overflows", row=row)])
+        reasons = {}
+        for row in np.flatnonzero(overflowed.any(axis=1)).tolist():
+            reasons[row] = (
+                f"Row {row} is so far from the training rows that its distance passes 1e308; check its units."
+            )
+            if self.options.on_error != "null":
+                raise Invalid(reasons[row], [Fault("rows", "distance overflows", row=row)])
+        return reasons

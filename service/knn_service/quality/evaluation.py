@@ -38,13 +38,15 @@ def _on_training_rows(model: Model) -> Evaluation:
 def _on_test_rows(model: Model, table: Table) -> Evaluation:
     if table.labels is None or not len(table):
         raise refusal("rows", "There is no row with a label to score; send labeled rows, or {} for leave-one-out.")
-    points, warnings = model.encoder.of_table(table)
+    queries = model.encoder.of_table(table)
+    points = queries.points
+    warnings = queries.warnings
     k = max(model.settings.k, min(CHART_K, model.n_rows))
     searches = ((piece, model.neighbors(points[piece], k)) for piece in scoring.pieces(model, len(points), k))
     known = model.rows.classes
     if known is None:
         return _evaluation(model, TEST_ROWS, searches, table.labels.to_numpy().astype(np.float64), None, warnings)
-    classes, truth = known.adding(table.labels)
+    classes, truth = known.adding(model.spelled_as_classes(table.labels))
     strangers = classes.values[len(known.values) :]
     if strangers:
         message = f"No training row has these labels, so their rows count as wrong: {listing(strangers)}."

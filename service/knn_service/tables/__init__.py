@@ -6,24 +6,28 @@ after the readers, once: `infer_table` infers a schema from the cells, and `appl
 
 from knn_service.tables.inference.apply_schema import Purpose, apply_schema
 from knn_service.tables.inference.infer_table import infer_table
+from knn_service.tables.inference.labels import in_own_spelling
+from knn_service.tables.names import is_index_name, item_names, list_name
 from knn_service.tables.notices import sentence_of
 from knn_service.tables.python_objects import later_source_of, plain, source_of
-from knn_service.tables.readers import FORMATS, gunzip, is_file_type, opened
-from knn_service.tables.source import File, InMemory, JsonRows, ParquetFile, ReadOptions, Roles, Source
+from knn_service.tables.readers import FORMATS, gunzip, is_file_type, is_known_by_its_bytes, opened
+from knn_service.tables.readers.other_formats import refuse_other_formats
+from knn_service.tables.source import ColumnarFile, File, InMemory, JsonRows, ReadOptions, Roles, Source
 from knn_service.tables.survey import ColumnSurvey, Survey, survey
 from knn_service.tables.table import (
     DTYPES,
     MAX_FEATURES,
     MAX_MAGNITUDE,
     Feature,
+    FeatureType,
     Kind,
     Notice,
     Schema,
     Table,
     concatenate,
 )
-from knn_service.tables.untyped import item_names, list_name
-from knn_service.tables.values.scalars import category_text, datetime_seconds, shown_category, shown_datetime
+from knn_service.tables.values.coded import coded_number, shown_coded
+from knn_service.tables.values.scalars import TRUTH_VALUES, category_text, shown_category
 from knn_service.tables.writers.model_parquet import export_note, from_export, from_parquet, to_parquet
 from knn_service.tables.writers.predictions import write_csv, write_parquet
 
@@ -32,14 +36,16 @@ __all__ = [
     "FORMATS",
     "MAX_FEATURES",
     "MAX_MAGNITUDE",
+    "TRUTH_VALUES",
     "ColumnSurvey",
+    "ColumnarFile",
     "Feature",
+    "FeatureType",
     "File",
     "InMemory",
     "JsonRows",
     "Kind",
     "Notice",
-    "ParquetFile",
     "Purpose",
     "ReadOptions",
     "Roles",
@@ -49,22 +55,26 @@ __all__ = [
     "Table",
     "apply_schema",
     "category_text",
+    "coded_number",
     "concatenate",
-    "datetime_seconds",
     "export_note",
     "from_export",
     "from_parquet",
     "gunzip",
+    "in_own_spelling",
     "infer_table",
     "is_file_type",
+    "is_index_name",
+    "is_known_by_its_bytes",
     "item_names",
     "later_source_of",
     "list_name",
     "opened",
     "plain",
+    "refuse_other_formats",
     "sentence_of",
     "shown_category",
-    "shown_datetime",
+    "shown_coded",
     "source_of",
     "survey",
     "to_parquet",

@@ -4,7 +4,9 @@ pandas is recognized by its shape and never imported. polars would need pyarrow 
 """
 
 import datetime
+import decimal
 import os
+import uuid
 from pathlib import Path
 from types import NoneType
 from typing import Any
@@ -13,10 +15,10 @@ import numpy as np
 import polars as pl
 
 from knn_service.errors import Invalid, refusal, shorten
+from knn_service.tables.names import check_names
 from knn_service.tables.readers.in_memory import check_dtype, series_of
 from knn_service.tables.source import InMemory, JsonRows, ReadOptions, Source
 from knn_service.tables.table import Schema
-from knn_service.tables.untyped import check_names
 
 
 def source_of(rows: Any, options: ReadOptions, labels: Any = None, row_ids: Any = None) -> Source:
@@ -28,8 +30,8 @@ def source_of(rows: Any, options: ReadOptions, labels: Any = None, row_ids: Any 
     label_values = None if labels is None else _column_of(labels, "labels")
     id_values = None if row_ids is None else _column_of(row_ids, "row_ids")
     if isinstance(table, list):
-        return JsonRows(table, plain(label_values), plain(id_values), options.feature_names)
-    return InMemory(table, label_values, id_values, options.feature_names)
+        return JsonRows(table, plain(label_values), plain(id_values), options.feature_names, options.conventions)
+    return InMemory(table, label_values, id_values, options.feature_names, options.conventions)
 
 
 def later_source_of(rows: Any, options: ReadOptions, schema: Schema, labels: Any = None) -> Source:
@@ -69,6 +71,12 @@ def plain(value: Any) -> Any:
         return None
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, decimal.Decimal):
+        return plain(float(value))
+    if isinstance(value, uuid.UUID):
+        return str(value)
     if isinstance(value, np.datetime64):
         return plain(value.astype("datetime64[us]").item())
     if isinstance(value, np.generic):
@@ -83,7 +91,7 @@ def _table_of(rows: Any) -> np.ndarray | pl.DataFrame | list[Any]:
         return rows
     if isinstance(rows, list | tuple):
         return plain(rows)
-    if hasattr(rows, "iloc") and hasattr(rows, "columns") and any(isinstance(name, str) for name in rows.columns):
+    if hasattr(rows, "iloc") and hasattr(rows, "columns") and list(rows.columns) != list(range(len(rows.columns))):
         return _frame_of(rows)
     if hasattr(rows, "toarray"):
         raise refusal("rows", "The rows are a sparse matrix, which is not read; convert it with toarray().")
@@ -104,7 +112,8 @@ def _array_of(values: Any) -> np.ndarray:
 
 
 def _frame_of(frame: Any) -> pl.DataFrame:
-    names = [str(name) for name in frame.columns]
+    """pandas numbers the columns of a frame that was an array, and those go by the names that the array's do."""
+    names = [f"x{name}" if isinstance(name, int | np.integer) else str(name) for name in frame.columns]
     check_names(names)
     return pl.DataFrame(
         {name: _column_of(column, name) for name, (_, column) in zip(names, frame.items(), strict=True)}
@@ -117,6 +126,8 @@ def _column_of(values: Any, name: str) -> pl.Series:
     if isinstance(values, list | tuple):
         return _of_objects(list(values), name)
     if hasattr(values, "iloc") and values.ndim == 1:
+        if str(values.dtype) == "category" and values.cat.categories.dtype.kind == "O":
+            return _of_categories(values)
         values = _pandas_values(values)
     array = _array_of(values)
     if array.shape[1:] not in ((), (1,)) or not array.ndim:
@@ -128,7 +139,17 @@ def _column_of(values: Any, name: str) -> pl.Series:
     return series_of(array.ravel())
 
 
+def _of_categories(column: Any) -> pl.Series:
+    """An ordered category keeps its order as an Enum."""
+    names = pl.Series(list(map(str, column.cat.categories)), dtype=pl.String)
+    codes = pl.Series(column.cat.codes.to_numpy())
+    text = names.gather(codes.set(codes < 0, None))
+    return text.cast(pl.Enum(names.unique(maintain_order=True))) if column.cat.ordered else text
+
+
 def _pandas_values(column: Any) -> np.ndarray:
+    if str(column.dtype).startswith("period"):
+        column = column.dt.to_timestamp()
     if getattr(column.dtype, "tz", None):
         column = column.dt.tz_convert(None)
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
@@ -141,7 +162,7 @@ def _of_objects(values: list[Any], name: str) -> pl.Series:
     kinds = set(map(type, values)) - {NoneType}
     if kinds & {np.ndarray, list}:
         return pl.Series([plain(value) for value in values], strict=False)
-    if len(kinds) > 1 or any(issubclass(kind, np.generic) for kind in kinds):
+    if len(kinds) > 1 or any(issubclass(kind, np.generic | uuid.UUID) for kind in kinds):
         values = plain(values)
         kinds = set(map(type, values)) - {NoneType}
     if kinds == {int, float}:

@@ -1,22 +1,27 @@
 """A look at a table's columns before any of them is chosen as the label."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from operator import not_
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
 from knn_service import work
 from knn_service.errors import MAX_FAULTS, Invalid, shorten
-from knn_service.tables.inference.column_types import Typed, infer
+from knn_service.tables.inference.column_types import infer
 from knn_service.tables.inference.infer_table import find_ids, type_columns
+from knn_service.tables.inference.suspects import sentinel_warnings
+from knn_service.tables.inference.typed import Typed
 from knn_service.tables.readers import opened, read_untyped
 from knn_service.tables.source import Roles, Source
-from knn_service.tables.table import MAX_MAGNITUDE, Notice
+from knn_service.tables.table import MAX_MAGNITUDE, FeatureType, Notice
 from knn_service.tables.untyped import UntypedTable, UnusableColumn, Wanted
-from knn_service.tables.values import convert
-from knn_service.tables.values.scalars import shown_category, shown_datetime
+from knn_service.tables.values import convert, missing
+from knn_service.tables.values.coded import shown_coded
+from knn_service.tables.values.scalars import shown_category
 from knn_service.tables.writers.model_parquet import export_note
 
 EXAMPLES = 5
@@ -27,7 +32,7 @@ class ColumnSurvey(BaseModel):
 
     name: str
     role: Literal["feature", "id", "metadata", "empty", "invalid"]
-    type: Literal["number", "category", "datetime"] | None
+    type: FeatureType | None
     missing: int
     distinct: int
     examples: list[bool | int | float | str]
@@ -42,6 +47,8 @@ class Survey(BaseModel):
     warnings: list[Notice]
     has_labels: bool = Field(False, exclude_if=not_, description="There for an npz that holds y.")
     is_export: bool = Field(False, exclude_if=not_, description="There for an exported model.")
+    sheets: list[str] = Field([], exclude_if=not_, description="There for a workbook: the names of its sheets.")
+    sheet: str | None = Field(None, exclude_if=not_, description="The one that was read.")
 
 
 def survey(source: Source) -> Survey:
@@ -53,6 +60,8 @@ def survey(source: Source) -> Survey:
         warnings=untyped.warnings,
         has_labels=bool(untyped.labels),
         is_export=export_note(source) is not None,
+        sheets=list(untyped.sheets),
+        sheet=untyped.sheet,
     )
 
 
@@ -63,7 +72,7 @@ def _columns(untyped: UntypedTable, unusable: dict[str, str]) -> Iterator[Column
     for name in untyped.names:
         work.checkpoint()
         if name in places:
-            yield _described(name, numbers[name], pl.Series(untyped.matrix[:, places[name]], nan_to_null=True))
+            yield _in_matrix(name, numbers[name], untyped.matrix[:, places[name]])
         elif name in unusable:
             yield _invalid(untyped, name, unusable[name])
         elif name == ids.column and ids.values is not None:
@@ -72,16 +81,28 @@ def _columns(untyped: UntypedTable, unusable: dict[str, str]) -> Iterator[Column
             yield _inferred(untyped, name)
 
 
+def _in_matrix(name: str, typed: Typed, values: np.ndarray) -> ColumnSurvey:
+    if typed.values is not None:
+        return _described(name, typed, typed.values)
+    typed = replace(typed, warnings=typed.warnings + sentinel_warnings(values[:, None], [name]))
+    return _described(name, typed, pl.Series(values, nan_to_null=True))
+
+
 def _read(source: Source) -> tuple[UntypedTable, dict[str, str]]:
     """The table, with the columns that can only be metadata read as that, and what is wrong with each of those."""
     unusable: dict[str, str] = {}
+    unreadable = frozenset[str]()
     while True:
         names = frozenset(unusable)
         try:
-            return read_untyped(source, Wanted(verbatim=names, unmeasured=names, nested=names)), unusable
+            return read_untyped(
+                source, Wanted(verbatim=names, unmeasured=names, nested=names, ignored=unreadable)
+            ), unusable
         except UnusableColumn as error:
-            if error.name in unusable or len(unusable) == MAX_FAULTS:
+            if error.name in unreadable or len(unusable) == MAX_FAULTS:
                 raise
+            if error.name in unusable:
+                unreadable |= {error.name}
             unusable[error.name] = error.detail
 
 
@@ -99,7 +120,10 @@ def _invalid(untyped: UntypedTable, name: str, note: str) -> ColumnSurvey:
 
 
 def _text(untyped: UntypedTable, name: str) -> pl.Series:
-    return convert.as_text(convert.present(untyped.columns[name]).cells)
+    if name not in untyped.columns:
+        return pl.Series(dtype=pl.String)
+    column = untyped.columns[name]
+    return convert.as_text(missing.present(column, missing.markers_of(column)).cells)
 
 
 def _described(name: str, typed: Typed, values: pl.Series) -> ColumnSurvey:
@@ -125,8 +149,8 @@ def _shown(value: Any, typed: Typed) -> Any:
     kind = typed.feature.kind if typed.feature else "text"
     if isinstance(value, str):
         return shown_category(shorten(value), kind)
-    if typed.feature and typed.feature.type == "datetime":
-        return shown_datetime(value)
+    if typed.feature and typed.feature.type != "number":
+        return shown_coded(typed.feature, value)
     if abs(value) > MAX_MAGNITUDE:
         return str(value)
     return int(value) if kind == "integer" else value

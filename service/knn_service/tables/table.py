@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import not_
 from typing import Any, Literal, NotRequired, Self
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
+
+from knn_service.tables.conventions import RULES, Conventions
 
 Kind = Literal["text", "integer", "number", "boolean"]
 """What a column's values were when they were sent, and so how they are given back."""
@@ -20,6 +23,7 @@ DTYPES: dict[Kind, pl.DataType] = {
 }
 MAX_MAGNITUDE = 1e100
 MAX_FEATURES = 10_000
+FeatureType = Literal["number", "category", "datetime", "ordered"]
 
 
 class Notice(TypedDict):
@@ -36,9 +40,22 @@ class Feature(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
-    type: Literal["number", "category", "datetime"]
+    type: FeatureType
     kind: Kind = "number"
     day_first: bool | None = None  # whether 01/02/2024 is in February, if the training file settled it
+    last_year: int | None = Field(None, ge=100, le=9999, exclude_if=not_)  # that two digits can stand for
+    is_duration: bool = Field(False, exclude_if=not_)  # a number of seconds, which may be written as 35:02
+    digits: int = Field(0, ge=0, le=64, exclude_if=not_)  # of a code, whose leading zeros a number has lost
+    order: tuple[str, ...] = Field((), exclude_if=not_)  # the categories that are measured as 0, 1, 2, ...
+
+
+class Markers(BaseModel):
+    """What texts such as NA meant in one column of the training rows, and so mean there in every format."""
+
+    model_config = ConfigDict(frozen=True)
+
+    blank: tuple[str, ...] = ()  # no value
+    literal: tuple[str, ...] = ()  # themselves
 
 
 class Schema(BaseModel):
@@ -52,13 +69,20 @@ class Schema(BaseModel):
     label_column: str | None = None
     label_kind: Kind
     id_column: str | None = None
-    id_kind: Literal["text", "integer"] | None = None  # None where ids are generated
+    id_kind: Literal["text", "integer"] | None = (
+        None  # None where ids are generated, even if they started as row numbers
+    )
     weight_column: str | None = None
     decimal: Literal[".", ","] | None = None  # the training file's mark, for later files that do not prove theirs
+    rules: Literal[1, 2] = RULES  # see `Conventions`
+    had_written_numbers: bool = False  # as text in the training rows, so that a JSON body may have them too
+    missing: tuple[str, ...] = ()  # the caller's own markers
+    markers: dict[str, Markers] = {}  # by column
+    label_markers: Markers | None = None
 
     @cached_property
     def numeric(self) -> tuple[Feature, ...]:
-        """The features that are measured as numbers, dates included."""
+        """The features that are measured as numbers, which dates and ordered categories are too."""
         return tuple(feature for feature in self.features if feature.type != "category")
 
     @cached_property
@@ -76,9 +100,13 @@ class Schema(BaseModel):
         return [places[name] for name in self.names]
 
     @cached_property
-    def dates(self) -> list[int]:
-        """The places of the dates among the numeric features."""
-        return [place for place, feature in enumerate(self.numeric) if feature.type == "datetime"]
+    def coded(self) -> dict[int, Feature]:
+        """The numeric features whose values are not sent or shown as numbers, by their places among the numeric."""
+        return {place: feature for place, feature in enumerate(self.numeric) if feature.type != "number"}
+
+    @cached_property
+    def conventions(self) -> Conventions:
+        return Conventions(missing=self.missing, rules=self.rules)
 
 
 @dataclass(frozen=True)
@@ -87,7 +115,8 @@ class Table:
 
     `numbers` is (rows, `schema.numeric`), C-contiguous uint8, float32 or float64, with NaN for a missing value
     and dates as seconds since 1970. `categories` has a String series per `schema.categorical` and `metadata` a
-    series per `schema.metadata`, with null for a missing value. Rows to predict have features only.
+    series per `schema.metadata`, with null for a missing value. Rows to predict have features only, and
+    beside them the columns that are `kept` for the answer and the reason why any row is `skipped`.
     Names are in the schema and not on the series, because polars takes `*` and `^a$` for patterns.
     """
 
@@ -99,6 +128,8 @@ class Table:
     ids: pl.Series | None = None
     weights: np.ndarray | None = None
     warnings: list[Notice] = field(default_factory=list)
+    kept: dict[str, pl.Series] = field(default_factory=dict)
+    skipped: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -1,7 +1,6 @@
 """The form that every reader produces, before any typing rule is applied."""
 
-import re
-import unicodedata
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,20 +10,29 @@ from typing import Any, Literal, Self
 import numpy as np
 import polars as pl
 
+from knn_service import work
 from knn_service.errors import MAX_FAULTS, Fault, Invalid, listing, shorten
-from knn_service.tables.table import MAX_FEATURES, Notice, rows_of
+from knn_service.tables.conventions import Conventions
+from knn_service.tables.names import (
+    check_names,
+    check_width,
+    filled_in,
+    folded,
+    is_identifier_name,
+    is_postal_name,
+    list_name,
+    numbered,
+    repeated_name,
+)
+from knn_service.tables.table import Notice, rows_of
 
 Syntax = Literal["json", "typed", "text"]
 """How cells were written: in a JSON body, in a file whose cells have types, or in a file of text."""
 
 Mark = Literal[".", ","]
 
-MAX_COLUMNS = MAX_FEATURES + 100  # room for the label, ids and metadata
 CELL_BYTES = 32  # the memory that is claimed for a cell outside the matrix
-
-_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|\.\.\.1|rownames")
-_ENDS_IN_ID = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z0-9](?:Id|ID)$|[A-Z]Id$")
-_LIST_ITEM = re.compile(r"(.*)\[\d+\]", re.DOTALL)
+REASON_BYTES = 400  # and for the reason why a row is skipped
 
 
 class UnusableColumn(Invalid):
@@ -39,69 +47,11 @@ class UnusableColumn(Invalid):
         return type(self), (self.name, self.detail, self.faults), self.__dict__
 
 
-def is_index_name(name: str) -> bool:
-    """Whether pandas or R give this name to a table's index."""
-    return bool(_INDEX_NAME.fullmatch(name))
-
-
-def is_identifier_name(name: str) -> bool:
-    return is_index_name(name) or bool(_ENDS_IN_ID.search(name))
-
-
-def list_name(name: str) -> str:
-    """`v` for `v[3]`, and any other name as it is."""
-    if not name.endswith("]"):
-        return name
-    item = _LIST_ITEM.fullmatch(name)
-    return item[1] if item else name
-
-
-def item_names(name: str, length: int) -> list[str]:
-    check_width(length)
-    return [f"{name}[{place}]" for place in range(length)]
-
-
-def check_width(count: int) -> None:
-    if count > MAX_COLUMNS:
-        raise too_wide(count)
-
-
-def too_wide(count: int) -> Invalid:
-    return Invalid(f"The table has {count:,} columns, and a model takes at most {MAX_FEATURES:,} features; send fewer.")
-
-
-def check_names(names: Sequence[str]) -> None:
-    check_width(len(names))
-    if len(set(names)) < len(names):
-        repeated = next(name for name, count in Counter(names).items() if count > 1)
-        raise Invalid(f"More than one column is named '{shorten(repeated)}'; give each a name of its own.")
-
-
 def counted(count: int, noun: str) -> str:
     """`1 cell` or `2 cells`, for an error sentence."""
     if count == 1:
         return f"1 {noun}"
     return f"{count} {noun}s"
-
-
-def folded(name: str) -> str:
-    """The form in which names are compared when case and spacing do not count."""
-    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
-
-
-def _filled_in(names: list[str]) -> list[str]:
-    """Empty names as pandas fills them in. A table that it saved, read and saved again has its first choice already."""
-    taken = set(names)
-    return [name or _unused(f"Unnamed: {place}", taken) for place, name in enumerate(names)]
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    candidate = name
-    suffix = 0
-    while candidate in taken:
-        suffix += 1
-        candidate = f"{name}.{suffix}"
-    return candidate
 
 
 @dataclass(frozen=True)
@@ -119,6 +69,11 @@ class Wanted:
     model: str = "the model"
     decimal: Mark | None = None
     check_early: Callable[["Column"], None] | None = None  # refuses a column's start, if no later cell could mend it
+    conventions: Conventions = field(default_factory=Conventions)
+    single: tuple[str | None, ...] = ()  # a file may repeat any name but these
+    are_queries: bool = False  # so that a row of empty cells keeps its place
+    kept: tuple[str, ...] = ()  # for the answer
+    skipped: dict[int, str] | None = None  # if given, a bad row is entered here with its reason, and is not refused
 
     @cached_property
     def named(self) -> frozenset[str]:
@@ -140,16 +95,30 @@ class Wanted:
     def may_be_float(self, name: str) -> bool:
         if name in self.verbatim or list_name(name) in self.verbatim:
             return False
-        return name in self.named or not is_identifier_name(name)
+        return name in self.named or not (is_identifier_name(name) or is_postal_name(name))
 
     def spelled(self, header: Sequence[str]) -> list[str]:
         """A file's column names, in the caller's or model's spelling where they differ only in case or spaces."""
-        names = _filled_in([name if name in self.named else name.strip() for name in header])
+        names = filled_in([name if name in self.named else name.strip() for name in header])
         absent = {folded(name): name for name in sorted(self.named.difference(names))}
         if absent:
             names = [name if name in self.named else absent.get(folded(name), name) for name in names]
-        check_names([name for name in names if self.reads(name)])
-        return names
+        distinct = numbered(names)
+        for name, renamed in zip(names, distinct, strict=True):
+            if name != renamed and not self._may_repeat(name, renamed):
+                raise repeated_name(name)
+        check_width(sum(map(self.reads, distinct)))
+        return distinct
+
+    def _may_repeat(self, name: str, renamed: str) -> bool:
+        """A fitted model takes a repeated name that it reads only if its training file repeated it too."""
+        if self.features is None:
+            return name not in self.single
+        return not self.reads(name) or renamed in self.named or renamed in self.non_features
+
+    def applied_to(self, origin: "Origin") -> "Origin":
+        decimal = origin.decimal if origin.syntax == "text" else self.decimal or "."
+        return replace(origin, conventions=self.conventions, skipped=self.skipped, decimal=decimal)
 
     def positions(self, given: Sequence[str] | None, width: int) -> list[str]:
         """The names of the values in an array row."""
@@ -181,6 +150,8 @@ class Origin:
     dots_may_group: bool = False  # so that without a known mark, 1.234 could be read either way too
     has_both_marks: bool = False  # in different columns, so that 1.234 could be read either way too
     rows: np.ndarray | None = None  # the sender's number for each row, once some are left out
+    conventions: Conventions = dataclasses.field(default_factory=Conventions)
+    skipped: dict[int, str] | None = None  # as in `Wanted`
 
     def sent_row(self, row: int) -> int:
         if self.rows is None:
@@ -194,6 +165,13 @@ class Origin:
         if self.syntax == "json" or not self.is_file:
             return f"Row {sent}"
         return f"Row {sent} of the file"
+
+    def reject(self, row: int, error: Invalid) -> None:
+        """Refuse the table for one row's sake or, if the caller would rather have that, skip the row."""
+        if self.skipped is None:
+            raise error
+        work.reserve(REASON_BYTES)
+        self.skipped.setdefault(row, error.detail)
 
     def column_phrase(self, name: str) -> str:
         """How an error sentence names a column: `column 'width'`, or `labels` for a field of its own."""
@@ -222,20 +200,27 @@ class Column:
     cells: pl.Series
     origin: Origin
     mixed_numbers: pl.Series | None = None
+    quoted: pl.Series | None = None  # in a file that quotes text as R does: which markers, such as NA, are text
+    sent: pl.Series | None = None  # in a typed file: the cells in their own type, which may say more
 
     def refuse(self, wrong: pl.Series, problem: str, advice: str) -> None:
         """Raise if `wrong` marks any cell: `Row 3 has "x" in column 'width', <problem>. <advice>.`"""
         if not wrong.any():
             return
+        where = self.origin.column_phrase(self.name)
+        if self.origin.skipped is not None:
+            work.reserve(REASON_BYTES * int(wrong.sum()))
+            for row, cell in zip(wrong.arg_true().to_list(), self.cells.filter(wrong).to_list(), strict=True):
+                self.origin.skipped.setdefault(row, f"The row has {_shown_cell(cell)} in {where}, {problem}.")
+            return
         rows = wrong.arg_true().head(MAX_FAULTS).to_list()
         shown = _shown_cell(self.cells[rows[0]])
-        where = self.origin.column_phrase(self.name)
         faults = [self.origin.fault(row, self.name, advice[0].lower() + advice[1:]) for row in rows]
         raise Invalid(f"{self.origin.place(rows[0])} has {shown} in {where}, {problem}. {advice}.", faults)
 
     def take(self, rows: np.ndarray) -> Self:
-        mixed = rows_of(self.mixed_numbers, rows)
-        return replace(self, cells=self.cells[rows], mixed_numbers=mixed, origin=replace(self.origin, rows=rows))
+        parts = {name: rows_of(getattr(self, name), rows) for name in ("cells", "mixed_numbers", "quoted", "sent")}
+        return replace(self, origin=replace(self.origin, rows=rows), **parts)
 
 
 @dataclass(frozen=True)
@@ -254,6 +239,9 @@ class UntypedTable:
     labels: Column | None = None
     ids: Column | None = None
     warnings: list[Notice] = field(default_factory=list)
+    index_names: Sequence[str] = ()  # the columns that were a pandas index
+    sheets: Sequence[str] = ()  # of a workbook, and the one that was read
+    sheet: str | None = None
 
     def __len__(self) -> int:
         return len(self.matrix)

@@ -1,6 +1,7 @@
 import pytest
 from knn_service.errors import Fault
-from knn_service.tables import File, JsonRows, apply_schema, datetime_seconds
+from knn_service.tables import File, JsonRows, apply_schema
+from knn_service.tables.values.scalars import datetime_seconds
 
 from tests.tables.reading import features, fit_column, fit_json, fit_text, refusal
 
@@ -36,7 +37,6 @@ def test_a_row_of_the_wrong_length_is_named():
     ("row", "loc"),
     [
         ({"grams": 1}, ()),
-        ([None, None], ()),
         ([1, "2"], (1,)),
         ([True, 1], (0,)),
         ({"grams": 1e101, "width": 1}, ("grams",)),
@@ -66,7 +66,7 @@ def test_later_dates_are_read_in_the_order_that_fitting_settled():
     assert features(apply_schema(File(b"x\n01/02/2024\n"), schema, "predict")) == {
         "x": [datetime_seconds("2024-02-01")]
     }
-    assert "takes a date" in refusal(query, [["01/02/2024"]], schema).detail
+    assert features(query([["01/02/2024"]], schema)) == {"x": [datetime_seconds("2024-02-01")]}
 
 
 @pytest.mark.parametrize(("sent", "read"), [([3], [3]), ([3.0], [3]), ([3.5], [3.5]), ([2**63 - 1], [2**63 - 1])])

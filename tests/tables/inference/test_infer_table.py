@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from knn_service.tables import MAX_FEATURES, datetime_seconds
+from knn_service.tables import MAX_FEATURES
+from knn_service.tables.values.scalars import datetime_seconds
 
 from tests.tables.reading import features, fit_column, fit_json, fit_text, refusal, warned
 
@@ -9,7 +10,7 @@ def labelled(labels):
     return fit_text("x,y\n" + "".join(f"{row},{label}\n" for row, label in enumerate(labels)))
 
 
-@pytest.mark.parametrize("labels", [[1, 2**63 - 1], ["1", "007"], [True, False], ["NA", ""], [0.5, 2.0]])
+@pytest.mark.parametrize("labels", [[1, 2**63 - 1], ["1", "007"], [True, False], ["NA", "?"], [0.5, 2.0]])
 def test_json_labels_come_back_as_they_were_sent(labels):
     back = fit_json([[1], [2]], labels).labels.to_list()
     assert [(type(label), label) for label in back] == [(type(label), label) for label in labels]
@@ -65,7 +66,7 @@ def test_anything_but_a_number_among_json_numbers_is_refused(value):
 )
 def test_text_among_a_files_numbers_is_a_stray_only_if_rare(cells, is_refused):
     if is_refused:
-        assert "list 'x' under categorical" in refusal(fit_column, cells).detail
+        assert "which otherwise holds numbers" in refusal(fit_column, cells).detail
     else:
         assert "measured as categories" in warned(fit_column(cells))
 

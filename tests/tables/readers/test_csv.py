@@ -43,7 +43,9 @@ def test_a_file_reads_the_same_however_it_was_saved(how):
     table = fit_text(SAVED[how])
     assert features(table) == EXPECTED
     assert table.labels.to_list() == ["a", "b", "a"]
-    assert features(apply_schema(File(_bytes(SAVED[how])), fit_text(CLEAN).schema, "predict")) == EXPECTED
+    asked = apply_schema(File(_bytes(SAVED[how])), fit_text(CLEAN).schema, "predict")
+    assert list(asked.skipped) == ([2] if how == "blank rows" else [])
+    assert features(asked.take(np.delete(np.arange(len(asked)), list(asked.skipped)))) == EXPECTED
 
 
 def _bytes(text):
@@ -88,7 +90,7 @@ def test_a_file_without_a_header_needs_feature_names():
         ("x,y\n1,5,a\n3,5,b\n", "Line 2 of the file has 3 cells for 2"),
         ('x,y\n1,"two\nlines"\n2\n3,a\n', "Line 4 of the file has 1 cell for 2"),
         ('x,y\n1,a\n2,"b\n3,c\n', "Line 3 of the file opens a quote"),
-        ("x,x,y\n1,2,a\n", "More than one column is named 'x'"),
+        ("x,y,y\n1,2,a\n", "More than one column is named 'y'"),
         ("x,kind\n1,a\n", "no column 'y' for label_column; the columns are x, kind"),
         ("x,y\n", "no rows"),
         ("", "no rows"),

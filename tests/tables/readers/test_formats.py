@@ -14,11 +14,11 @@ from knn_service.tables import (
     JsonRows,
     Roles,
     apply_schema,
-    datetime_seconds,
     gunzip,
     infer_table,
     is_file_type,
 )
+from knn_service.tables.values.scalars import datetime_seconds
 
 from tests.tables.reading import features, fit_json, fit_text, refusal, warned, written
 
@@ -128,7 +128,7 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_label():
 
 def test_a_bad_json_line_is_named():
     lines = '{"x": 1, "y": 1}\n\n{"x": %s, "y": 1}\n'
-    for cell in ("NaN", "1,", '"wide"'):
+    for cell in ("Infinity", "1,", '"wide"'):
         assert "Line 3" in refusal(fit_text, lines % cell, filename="t.jsonl").detail
 
 

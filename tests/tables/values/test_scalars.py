@@ -4,8 +4,9 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from knn_service.tables import JsonRows, apply_schema, category_text, datetime_seconds, shown_category, shown_datetime
+from knn_service.tables import JsonRows, apply_schema, category_text, shown_category
 from knn_service.tables.values.convert import as_text
+from knn_service.tables.values.scalars import datetime_seconds, shown_datetime
 
 from tests.tables.reading import features, fit_json
 
@@ -26,6 +27,9 @@ def column(values, schema):
     return features(apply_schema(JsonRows([[value] for value in values] * 70), schema, "predict"))["x0"][: len(values)]
 
 
+WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001)))).translate(dict.fromkeys(range(0x1C, 0x20)))
+
+
 @settings(derandomize=True, deadline=None)
 @given(
     st.one_of(
@@ -33,7 +37,8 @@ def column(values, schema):
     )
 )
 def test_one_category_has_the_text_that_a_column_gives_it(values):
-    assert column(values, CATEGORY) == [category_text(value) for value in values]
+    texts = [category_text(value.strip(WHITESPACE) if isinstance(value, str) else value) for value in values]
+    assert column([*values, "filled"], CATEGORY)[:-1] == [text or None for text in texts]
 
 
 @settings(derandomize=True, deadline=None)

@@ -17,7 +17,7 @@ from knn_service.api.input.json_body import ROW_FIELDS, SMALL_BYTES, parse_body
 from knn_service.api.input.receiving import read_bytes, read_pieces
 from knn_service.api.input.text_fields import given_twice, typed_fields
 from knn_service.errors import Fault, Invalid, UnsupportedFormat, shorten
-from knn_service.tables import JsonRows, Source, is_file_type
+from knn_service.tables import JsonRows, Source, is_file_type, is_known_by_its_bytes, refuse_other_formats
 from knn_service.validation import Checked, validated
 
 Pairs = list[tuple[str, str]]
@@ -53,7 +53,9 @@ async def read_upload(call: Call, schema: type[Checked]) -> Upload[Checked]:
         form = await read_form(content_type.decode("latin-1"), read_pieces(call))
         return _file_upload(call, schema, pairs + form.fields, form.data, form.content_type, form.filename)
     data = await read_bytes(call)
-    if kind == "file":
+    if kind == "binary" and not is_known_by_its_bytes(data):
+        raise _unread_type(content_type.decode("latin-1"), takes_files=True)
+    if kind != "json" or (is_known_by_its_bytes(data) and "rows" in schema.model_fields):
         return _file_upload(call, schema, pairs, data, content_type.decode("latin-1"), None)
     if len(data) <= SMALL_BYTES:
         return _json_upload(schema, pairs, data)
@@ -61,7 +63,7 @@ async def read_upload(call: Call, schema: type[Checked]) -> Upload[Checked]:
 
 
 @lru_cache(256)
-def _kind(content_type: bytes, schema: type[BaseModel]) -> Literal["json", "form", "file"]:
+def _kind(content_type: bytes, schema: type[BaseModel]) -> Literal["json", "form", "file", "binary"]:
     sent = content_type.decode("latin-1")
     media_type = media_types.essence(sent)
     if media_type in _JSON_TYPES or media_type.endswith("+json"):
@@ -71,8 +73,14 @@ def _kind(content_type: bytes, schema: type[BaseModel]) -> Literal["json", "form
         return "form"
     if takes_files and is_file_type(media_type):
         return "file"
+    if takes_files and media_type == media_types.BINARY:
+        return "binary"
+    raise _unread_type(sent, takes_files=takes_files)
+
+
+def _unread_type(sent: str, *, takes_files: bool) -> UnsupportedFormat:
     formats = ", multipart/form-data or a table's own type, such as text/csv" if takes_files else ""
-    raise UnsupportedFormat(f"A body of type '{shorten(sent)}' is not read here; send application/json{formats}.")
+    return UnsupportedFormat(f"A body of type '{shorten(sent)}' is not read here; send application/json{formats}.")
 
 
 def _file_upload(
@@ -91,6 +99,8 @@ def _file_upload(
 
 def _json_upload(schema: type[Checked], pairs: Pairs, data: bytes) -> Upload[Checked]:
     sent, arrays = parse_body(data)
+    if "rows" not in sent and "rows" in schema.model_fields:
+        refuse_other_formats(data)
     if pairs:
         beside = _text_fields(schema, pairs)
         if sent.keys() & beside.keys():
@@ -99,7 +109,9 @@ def _json_upload(schema: type[Checked], pairs: Pairs, data: bytes) -> Upload[Che
     fields: Any = _validated_beside_rows(schema, sent, is_small=sent is arrays)
     if arrays.get("rows") is None:
         return Upload(fields, None, len(data))
-    rows = JsonRows(arrays["rows"], arrays.get("labels"), arrays.get("row_ids"), fields.feature_names)
+    rows = JsonRows(
+        arrays["rows"], arrays.get("labels"), arrays.get("row_ids"), fields.feature_names, fields.conventions
+    )
     return Upload(fields, rows, len(data))
 
 

@@ -48,7 +48,7 @@ def _spellings(schema: type[BaseModel]) -> dict[str, Spelling]:
 def _spelling(types: set[Any]) -> Spelling:
     if list in types:
         return "list"
-    return "text" if str in types else "json"
+    return "text" if str in types or "null" in types else "json"
 
 
 def _members(annotation: Any) -> Iterator[Any]:
@@ -58,5 +58,7 @@ def _members(annotation: Any) -> Iterator[Any]:
     elif origin in (Union, UnionType):
         for member in get_args(annotation):
             yield from _members(member)
+    elif origin is Literal:
+        yield from get_args(annotation)
     else:
         yield origin or annotation

@@ -111,7 +111,8 @@ def encode_in_slices(
 def preferred(accept: bytes | None, others: tuple[str, ...]) -> str:
     """JSON, unless `Accept` ranks one of the others higher. Of two that it ranks equally, the first that it names."""
     header = (accept or b"")[:MAX_ACCEPT_BYTES].decode("latin-1").lower()
-    offers = sorted((JSON, *others), key=lambda offer: len(header.partition(offer)[0]))
+    named = [offer for offer in others if offer in header]  # a wildcard, as a browser sends, asks for no file
+    offers = sorted((JSON, *named), key=lambda offer: len(header.partition(offer)[0]))
     try:
         return best_match(offers[::-1], header) or JSON
     except MimeTypeParseException:

@@ -6,18 +6,22 @@ import numpy as np
 import polars as pl
 
 from knn_service.api.output.encoding import admit
-from knn_service.errors import refusal
+from knn_service.errors import refusal, shorten
 from knn_service.media_types import CSV, NPY, NPZ
 from knn_service.model import Queries
 from knn_service.predict import Predictor, Result
 from knn_service.tables import write_csv, write_parquet
 
 
-def file_answer(predictor: Predictor, queries: Queries, media_type: str, limit: int) -> bytes:
-    if media_type != NPZ:
-        _check_columns_fit(predictor, media_type)
+def file_answer(predictor: Predictor, queries: Queries, media_type: str, limit: int) -> tuple[bytes, int]:
+    """The file, and the number of warnings that it has no room for."""
+    _check_columns_fit(predictor, media_type)
     admit(len(queries.points) * predictor.row_array_bytes, limit)
     result = predictor.predict(queries)
+    return _written(result, media_type, limit), result.n_warnings
+
+
+def _written(result: Result, media_type: str, limit: int) -> bytes:
     if media_type == NPZ:
         return _npz(result, limit)
     if media_type == NPY:
@@ -28,10 +32,9 @@ def file_answer(predictor: Predictor, queries: Queries, media_type: str, limit: 
 
 
 def _check_columns_fit(predictor: Predictor, media_type: str) -> None:
-    """An npy file holds the predictions alone, and a table whatever can be laid flat."""
-    unfit = [column for column in predictor.columns if not column.is_tabular]
-    if media_type == NPY:
-        unfit += predictor.columns[1:]
+    """An npy file holds the predictions alone, an npz the neighbors, and a table whatever can be laid flat."""
+    asked = [column for column in predictor.columns if column.option]
+    unfit = [column for column in asked if media_type in (NPY, NPZ) or not column.is_tabular]
     if unfit:
         option = unfit[0].option
         raise refusal(option, f"{media_type} cannot hold what '{option}' asks for; accept application/json instead.")
@@ -40,7 +43,10 @@ def _check_columns_fit(predictor: Predictor, media_type: str) -> None:
 def _table(result: Result) -> pl.DataFrame:
     series: dict[str, pl.Series] = {}
     for column in result.columns().values():
-        series |= column.to_series()
+        parts = column.to_series()
+        for name in parts.keys() & series.keys():
+            raise refusal("keep", f"The answer has a column '{shorten(name)}' of its own; rename that of the rows.")
+        series |= parts
     return pl.DataFrame(series)
 
 

@@ -19,6 +19,8 @@ def json_answer(entry: Entry, predictor: Predictor, queries: Queries, limit: int
     head = head_of(entry)
     if result.warnings:
         head["warnings"] = result.warnings
+    if result.n_warnings > len(result.warnings):
+        head["n_warnings"] = result.n_warnings
 
     def lists_of(rows: slice) -> dict[str, Any]:
         return {name: column.to_json() for name, column in result.columns(rows).items()}

@@ -80,9 +80,10 @@ async def _answer_in_lanes(call: Call, entry: Entry, upload: Upload, media_type:
 def _reply(entry: Entry, predictor: Predictor, queries: Queries, media_type: str, limit: int) -> Reply:
     if media_type == JSON:
         return Reply(json_answer(entry, predictor, queries, limit))
-    headers = [etag(entry.version), (b"x-warnings", b"%d" % len(queries.warnings))]
+    data, n_warnings = file_answer(predictor, queries, media_type, limit)
+    headers = [etag(entry.version), (b"x-warnings", b"%d" % n_warnings)]
     content_type = f"{CSV}; charset=utf-8" if media_type == CSV else media_type
-    return Reply([file_answer(predictor, queries, media_type, limit)], content_type, headers=headers)
+    return Reply([data], content_type, headers=headers)
 
 
 def _refitted(entry: Entry, changes: Choices) -> Entry:

@@ -59,14 +59,18 @@ def _add(call: Call, model_id: str, upload: Upload[AddRequest]) -> Reply:
     source = upload.take()
     columns = upload.fields.model_dump(include={"label_column", "id_column"})
     warnings: list[Notice] = []
+    rows_before = 0
 
     def read(model: Model) -> Table:
+        nonlocal rows_before
+        rows_before = model.n_rows
         table = apply_schema(source, model.schema, "add", model_id=model_id, **columns)
         warnings[:] = table.warnings
         return table
 
     entry, ids = call.context.registry.add_rows(model_id, read, if_match=call.if_match)
-    head = _head(entry)
+    n_added = entry.model.n_rows - rows_before
+    head = _head(entry) | {"n_added": n_added, "n_replaced": len(ids) - n_added}
     if warnings:
         head["warnings"] = warnings
     with work.running(work.Job()):  # the rows are stored, so no limit may now turn the answer into an error

@@ -85,10 +85,13 @@ class _Batch:
     def _answers_together(self) -> list[Pieces]:
         """Nothing if any row needs a typing rule or a warning, which would have to name its place in a request."""
         queries = self.predictor.read_plain(JsonRows(list(chain.from_iterable(self._rows))))
-        if queries is None or queries.warnings:
+        if queries is None:
             return []
         check_size(self._most_rows * self.predictor.row_text_bytes, self._limit)
-        lists = {name: column.to_json() for name, column in self.predictor.predict(queries).columns().items()}
+        result = self.predictor.predict(queries)
+        if result.warnings:
+            return []
+        lists = {name: column.to_json() for name, column in result.columns().items()}
         head = head_of(self.entry)
         answers = []
         for start, end in pairwise(accumulate(map(len, self._rows), initial=0)):

@@ -10,7 +10,7 @@ from knn_service.model.settings import Metric, P, Scaler, Task
 from knn_service.quality import Tuning
 from knn_service.quality.components import PrincipalComponents
 from knn_service.quality.results import Label
-from knn_service.tables import Notice
+from knn_service.tables import FeatureType, Notice
 
 Permission = Literal["write", "read", "none"]
 RowId = int | str
@@ -78,11 +78,12 @@ class FeatureShown(BaseModel):
     """A feature, with its scaling or its number of categories."""
 
     name: str
-    type: Literal["number", "category", "datetime"]
+    type: FeatureType
     missing: int
     center: float | None = None
     scale: float | None = None
     n_categories: int | None = None
+    order: list[Label] | None = Field(None, description="The categories that are measured as 0, 1, 2 and so on.")
 
 
 class ClassShown(BaseModel):
@@ -102,6 +103,8 @@ class Description(Summary):
     weight_column: str | None
     numeric: list[str]
     categorical: list[str]
+    ordered: dict[str, list[Label]]
+    missing: list[str]
     metadata: list[str]
     ignore: list[str]
     features: list[FeatureShown]
@@ -146,7 +149,16 @@ class AboutModel(BaseModel):
     version: int
 
 
-class Predictions(AboutModel):
+class AboutRows(AboutModel):
+    """What any answer about rows may have."""
+
+    kept: list[dict[str, Any]] = Field([], description="With `keep`: those columns of each row.")
+    reasons: list[str | None] = Field([], description="With `on_error` null: why a row has no answer.")
+    warnings: list[Notice] = Field([], description="At most 20.")
+    n_warnings: int = Field(0, description="There if more than those were found.")
+
+
+class Predictions(AboutRows):
     """Each list but `warnings` has an entry for each row, and is there only if it was asked for."""
 
     predictions: list[Label | None]
@@ -155,16 +167,14 @@ class Predictions(AboutModel):
     explanations: list[Explanation] = []
     prediction_sets: list[list[Label]] = []
     intervals: list[list[float | None]] = []
-    novelty: list[float] = []
-    warnings: list[Notice] = []
+    novelty: list[float | None] = []
 
 
-class NeighborLists(AboutModel):
+class NeighborLists(AboutRows):
     """For each row, its neighbors' ids and distances, nearest first."""
 
     ids: list[list[RowId]]
     distances: list[list[float]]
-    warnings: list[Notice] = []
 
 
 class RowsChanged(AboutModel):
@@ -176,6 +186,8 @@ class RowsChanged(AboutModel):
 class RowsAdded(RowsChanged):
     """A model after rows were added, and their ids."""
 
+    n_added: int
+    n_replaced: int = Field(description="Rows that took the place of one with the same id.")
     row_ids: list[RowId]
     warnings: list[Notice] = []
 

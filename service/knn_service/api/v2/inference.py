@@ -46,6 +46,8 @@ def predictor_for(entry: Entry, request: InferRequest) -> Predictor:
 
 def infer(entry: Entry, request: InferRequest, predictor: Predictor, queries: Queries, limit: int) -> Reply:
     admit(len(queries.points) * predictor.row_array_bytes, limit)
+    for row, reason in queries.skipped.items():
+        raise Invalid(f"Row {row} cannot be predicted, and a tensor has no null. {reason}")
     result = predictor.predict(queries)
     columns = result.columns()
     offers = _offers(entry.model)
@@ -85,7 +87,7 @@ def _classes(model: Model) -> np.ndarray:
 
 def _inputs(model: Model) -> list[dict[str, Any]]:
     schema = model.schema
-    if not (schema.categorical or schema.dates):
+    if not (schema.categorical or schema.coded):
         return [_tensor("input", "FP64", [-1, len(schema.features)])]
     return [_tensor(feature.name, _datatype(feature), [-1, 1]) for feature in schema.features]
 

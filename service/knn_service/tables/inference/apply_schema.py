@@ -1,5 +1,6 @@
 """Reading rows by the schema of a fitted model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -7,14 +8,16 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from knn_service.errors import MAX_FAULTS, Fault, Invalid, listing
+from knn_service.errors import Fault, Invalid, listing, refusal, shorten
 from knn_service.matrices import narrowed
-from knn_service.tables.inference import labels, matrix
+from knn_service.tables.inference import labels, matrix, queries
+from knn_service.tables.names import is_index_name
 from knn_service.tables.readers import read_untyped
 from knn_service.tables.source import Source
-from knn_service.tables.table import DTYPES, Feature, Kind, Schema, Table
+from knn_service.tables.table import DTYPES, Feature, Kind, Markers, Schema, Table
 from knn_service.tables.untyped import Column, UntypedTable, Wanted
-from knn_service.tables.values import convert
+from knn_service.tables.values import convert, missing
+from knn_service.tables.values.markers import ANYWHERE
 
 Purpose = Literal["predict", "evaluate", "add"]
 
@@ -27,26 +30,31 @@ def apply_schema(
     model_id: str = "",
     label_column: str | None = None,
     id_column: str | None = None,
+    keep: Sequence[str] = (),
+    skip_bad_rows: bool = False,
 ) -> Table:
-    """Features; to evaluate, labels too; and to add, also metadata, weights and ids."""
+    """Features, and the columns to `keep`; to evaluate, labels too; and to add, also metadata, weights and ids."""
     model = f"model '{model_id}'" if model_id else "the model"
     label_column = label_column or schema.label_column
-    id_column = id_column or schema.id_column
-    untyped = read_untyped(source, _wanted(schema, purpose, model, label_column, id_column))
+    if schema.id_kind:
+        id_column = id_column or schema.id_column
+    wanted = _wanted(schema, purpose, model, label_column, id_column)
+    if purpose == "predict":
+        wanted = queries.wanted_of_queries(wanted, keep, skip_bad_rows=skip_bad_rows)
+    untyped = read_untyped(source, wanted)
     _check_features(untyped, schema, model)
     if purpose == "predict":
-        table = _features(untyped, schema, model)
-        _check_not_blank(untyped, table)
-        return table
-    sent = labels.known_labels(labels.label_source(untyped, label_column), schema.label_kind, model)
+        return queries.lined_up(_features(untyped, schema, model), untyped, keep)
+    sent = labels.known_labels(labels.label_source(untyped, label_column), schema, model)
     untyped, label_values = labels.drop_unlabeled(untyped, sent)
     table = replace(_features(untyped, schema, model), labels=label_values)
     if purpose == "evaluate":
         return table
     return replace(
         table,
+        schema=_with_literal_markers(schema, table),
         numbers=narrowed(table.numbers),
-        metadata=tuple(_metadata(untyped, name, kind, model) for name, kind in schema.metadata.items()),
+        metadata=tuple(_metadata(untyped, name, schema, model) for name in schema.metadata),
         ids=_ids(untyped, schema, id_column, model),
         weights=labels.weights_in(untyped, schema.weight_column),
     )
@@ -71,18 +79,25 @@ def _wanted(schema: Schema, purpose: Purpose, model: str, label_column: str | No
         model=model,
         decimal=schema.decimal,
         check_early=partial(_check_early, schema, model, (label_column, id_column)),
+        conventions=schema.conventions,
     )
 
 
 def _check_early(schema: Schema, model: str, unmixed: tuple[str | None, ...], start: Column) -> None:
-    """A file's dates are left alone, since a later one may show the order of day and month."""
+    """Ambiguous dates are left alone, since a later one may show the order of day and month."""
     feature = next((each for each in schema.numeric if each.name == start.name), None)
     if start.origin.field != "rows" or start.name in unmixed:
         labels.check_unmixed(start)
     elif start.name == schema.weight_column and start.mixed_numbers is not None:
         labels.row_weights(start)
-    elif feature and (feature.type == "number" or start.origin.syntax == "json"):
-        _as_numeric(convert.present(start), feature, model)
+    elif feature and (feature.type != "datetime" or _has_no_date(start)):
+        _as_numeric(start, feature, schema, model)
+
+
+def _has_no_date(start: Column) -> bool:
+    column = missing.among_numbers(start)
+    readable = convert.loose_dates(column, day_first=True).fill_null(convert.loose_dates(column, day_first=False))
+    return readable.count() < column.cells.count()
 
 
 def _check_features(untyped: UntypedTable, schema: Schema, model: str) -> None:
@@ -94,45 +109,67 @@ def _check_features(untyped: UntypedTable, schema: Schema, model: str) -> None:
 
 
 def _features(untyped: UntypedTable, schema: Schema, model: str) -> Table:
-    columns = {name: convert.present(column) for name, column in untyped.columns.items()}
     converted = {}
     for feature in schema.numeric:
-        if feature.name in columns:
-            converted[feature.name] = _as_numeric(columns[feature.name], feature, model)
+        if feature.name in untyped.columns:
+            converted[feature.name] = _as_numeric(untyped.columns[feature.name], feature, schema, model)
     numbers = matrix.assemble(untyped, [feature.name for feature in schema.numeric], converted)
-    categories = tuple(convert.as_categories(columns[feature.name], feature.kind) for feature in schema.categorical)
-    return Table(schema, np.require(numbers, requirements=["C", "A", "W"]), categories, warnings=untyped.warnings)
+    categories = []
+    for feature in schema.categorical:
+        column = missing.present(untyped.columns[feature.name], schema.markers.get(feature.name))
+        categories.append(convert.as_codes(column, feature.kind, feature.digits))
+    numbers = np.require(numbers, requirements=["C", "A", "W"])
+    return Table(schema, numbers, tuple(categories), warnings=untyped.warnings)
 
 
-def _as_numeric(column: Column, feature: Feature, model: str) -> pl.Series:
-    gap = "send null" if column.origin.syntax == "json" else "leave the cell empty"
-    if feature.type == "number":
-        return convert.as_numbers(column, f"where {model} takes a number", f"Send a number, or {gap} if it is missing")
-    day_first = convert.proven_day_order(column)
+def _as_numeric(sent: Column, feature: Feature, schema: Schema, model: str) -> pl.Series:
+    gap = "send null" if sent.origin.syntax == "json" else "leave the cell empty"
+    or_gap = f"or {gap} if it is missing"
+    if feature.type == "ordered":
+        column = missing.present(sent, schema.markers.get(feature.name))
+        problem = f"where {model} takes one of {listing(feature.order)}"
+        return convert.as_ranks(column, feature, problem, f"Send one of those, {or_gap}")
+    column = missing.among_numbers(sent)
+    if feature.type == "datetime":
+        advice = f"Send a date such as 2024-01-31, {or_gap}"
+        return convert.as_dates(
+            column, _day_order(column, feature), feature.last_year, f"where {model} takes a date", advice
+        )
+    if feature.is_duration:
+        return convert.as_durations(column, f"where {model} takes a duration", f"Send seconds or 1:02:03, {or_gap}")
+    problem = f"where {model} takes a number"
+    if not schema.had_written_numbers:
+        convert.refuse_text_in_json(sent, problem, f"Send a number, {or_gap}")
+    return convert.as_numbers(column, problem, f"Send a number, {or_gap}")
+
+
+def _day_order(column: Column, feature: Feature) -> bool | None:
+    """What the caller says, or else what these dates prove, or else what the training rows did."""
+    day_first = column.origin.conventions.day_first
     if day_first is None:
-        day_first = feature.day_first
-    advice = f"Send a date such as 2024-01-31, or {gap} if it is missing"
-    return convert.as_dates(column, day_first, f"where {model} takes a date", advice)
+        day_first = convert.proven_day_order(column)
+    return feature.day_first if day_first is None else day_first
 
 
-def _check_not_blank(untyped: UntypedTable, table: Table) -> None:
-    if not all(column.has_nulls() for column in table.categories):
-        return
-    rows = np.flatnonzero(np.isnan(table.numbers[:, :1]).all(axis=1))
-    if len(rows):
-        rows = rows[np.isnan(table.numbers[rows]).all(axis=1)]
-        for column in table.categories:
-            rows = rows[column.is_null().to_numpy()[rows]]
-    if len(rows):
-        detail = f"{untyped.origin.place(rows[0])} has no value at all; give it at least one, or remove it."
-        faults = [untyped.origin.fault(row, None, "expected at least one value") for row in rows[:MAX_FAULTS]]
-        raise Invalid(detail, faults)
+def _with_literal_markers(schema: Schema, table: Table) -> Schema:
+    """A marker that arrives as a category, as NA can in JSON, is one in a text file too from then on."""
+    changed = {}
+    for feature, values in zip(schema.categorical, table.categories, strict=True):
+        known = schema.markers.get(feature.name, Markers())
+        new = set(values.filter(values.is_in(ANYWHERE))).difference(known.literal)
+        if new and schema.rules > 1:
+            changed[feature.name] = Markers(blank=known.blank, literal=(*known.literal, *sorted(new)))
+    return schema.model_copy(update={"markers": schema.markers | changed}) if changed else schema
 
 
-def _metadata(untyped: UntypedTable, name: str, kind: Kind, model: str) -> pl.Series:
+def _metadata(untyped: UntypedTable, name: str, schema: Schema, model: str) -> pl.Series:
+    kind: Kind = schema.metadata[name]
     if name not in untyped.columns:
         return pl.Series(dtype=DTYPES[kind]).extend_constant(None, len(untyped))
-    column = convert.present(untyped.columns[name])
+    if kind == "text":
+        column = missing.present(untyped.columns[name], schema.markers.get(name))
+    else:
+        column = convert.unpadded(missing.among_numbers(untyped.columns[name]))
     values = convert.as_metadata(column, kind)
     problem = f"where {model} stores {labels.KIND_WORDS[kind]}"
     column.refuse(values.is_null() & column.cells.is_not_null(), problem, "Send a value of that kind")
@@ -144,6 +181,9 @@ def _ids(untyped: UntypedTable, schema: Schema, id_column: str | None, model: st
     if column is None and id_column:
         column = untyped.columns.get(id_column)
     if column:
+        if schema.id_kind == "text" and is_index_name(column.name) and labels.row_numbers(column) is not None:
+            detail = f"The ids of {model} are names, and '{shorten(column.name)}' only numbers these rows; name them."
+            raise refusal("row_ids", detail)
         return labels.known_ids(column, schema.id_kind or "integer", model)
     if schema.id_kind is None and id_column is None:
         return None

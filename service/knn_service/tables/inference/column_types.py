@@ -1,151 +1,99 @@
 """What a column is, judged from its name and its cells."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import polars as pl
 
 from knn_service.errors import shorten
+from knn_service.tables.inference import measured, shapes
+from knn_service.tables.inference.typed import Typed, no_value
+from knn_service.tables.names import is_identifier_name, list_name
 from knn_service.tables.source import Roles
-from knn_service.tables.table import Feature, Kind, Notice
-from knn_service.tables.untyped import Column, UntypedTable, is_identifier_name, list_name
-from knn_service.tables.values import convert, numbers
+from knn_service.tables.table import Feature, Kind, Markers, Notice
+from knn_service.tables.untyped import Column, UntypedTable
+from knn_service.tables.values import convert, missing, numbers
 from knn_service.tables.values.scalars import BOOLEAN_SPELLINGS
 
 MIN_ROWS_TO_JUDGE_TEXT = 20
 
 
-@dataclass(frozen=True)
-class Typed:
-    """What inference made of one column, for `infer_table` and the survey.
-
-    With `feature` it is a feature. With only `values` it is metadata, and with neither it is left out.
-    """
-
-    values: pl.Series | None = None
-    feature: Feature | None = None
-    warnings: list[Notice] = field(default_factory=list)
-
-
-def infer(column: Column, roles: Roles, untyped: UntypedTable) -> Typed:
-    column = convert.present(column)
+def infer(sent: Column, roles: Roles, untyped: UntypedTable) -> Typed:
+    if sent.name in roles.ordered:
+        return measured.ordered(sent, roles.ordered[sent.name])
+    markers = missing.markers_of(sent)
+    column = missing.present(sent, markers)
     names = {column.name, list_name(column.name)}
     if not names.isdisjoint(roles.metadata):
-        return _metadata(column, "is listed under metadata")
+        return _metadata(column, markers, "is listed under metadata")
     if not column.cells.count():
         return Typed(warnings=no_value(column.name))
     if not names.isdisjoint(roles.categorical):
-        return _category(column)
+        return _category(column, markers)
     if not names.isdisjoint(roles.numeric):
-        return _listed_number(column, untyped)
+        return _as_measured(sent, untyped, is_listed=True) or measured.listed_number(missing.among_numbers(sent))
     if is_identifier_name(column.name):
-        return _metadata(column, "is named like an id", "numeric or categorical")
-    return _by_cells(column, untyped)
+        return _metadata(column, markers, "is named like an id", _remedy_for_ids(column))
+    if shapes.holds_codes(column):
+        return _as_text(column, markers, "holds codes, and is measured as categories; list it under numeric if not")
+    return _as_measured(sent, untyped, is_listed=False) or _as_text(column, markers)
 
 
-def no_value(name: str) -> list[Notice]:
-    return [{"feature": name, "msg": f"Column '{shorten(name)}' has no value and was left out."}]
-
-
-def _by_cells(column: Column, untyped: UntypedTable) -> Typed:
-    if column.cells.dtype == pl.Boolean:
-        return _category(column)
-    if _holds_numbers(column):
-        return _number(column, "which otherwise holds numbers", _or_list(column))
-    if _holds_dates(column):
-        return _datetime(column, untyped)
-    distinct = column.cells.drop_nulls().unique()
-    if len(untyped) >= MIN_ROWS_TO_JUDGE_TEXT and len(distinct) > len(untyped) / 2:
-        return _metadata(column, f"has {len(distinct):,} distinct texts in {len(untyped):,} rows", "categorical")
-    return replace(_category(column), warnings=_category_warnings(column, distinct.replace(BOOLEAN_SPELLINGS).unique()))
-
-
-def _holds_numbers(column: Column) -> bool:
-    """Numbers, perhaps with strays that have to be corrected."""
-    if column.cells.dtype != pl.String:
-        return column.cells.dtype.is_numeric()
-    if column.origin.syntax != "text":
-        return column.mixed_numbers is not None and column.mixed_numbers.count() > 0
-    if not numbers.may_be_numbers(column.cells):
-        return False
-    text = column.cells.drop_nulls()
-    return _are_strays(text.filter(~numbers.are_numbers(text)), len(text))
-
-
-def _are_strays(odd: pl.Series, count: int) -> bool:
-    """Whether the odd cells among `count` are slips, and not a sign that the column holds text."""
-    return len(odd) <= count / 10 or (len(odd) < count / 2 and odd.n_unique() <= 2)
-
-
-def _holds_dates(column: Column) -> bool:
-    if column.cells.dtype != pl.String:
-        return column.cells.dtype == pl.Datetime
-    few = replace(column, cells=numbers.sample(column.cells))
-    if not few.cells.str.contains(r"\d\d").any():  # a year, or minutes
-        return False
-    readable = convert.loose_dates(few, True).is_not_null() | convert.loose_dates(few, False).is_not_null()
-    return _are_strays(few.cells.filter(~readable), len(readable))
-
-
-def _listed_number(column: Column, untyped: UntypedTable) -> Typed:
-    if _holds_dates(column):
-        return _datetime(column, untyped)
-    return _number(column, "which is listed under numeric", "Correct it, or leave the value out")
-
-
-def _number(column: Column, problem: str, advice: str) -> Typed:
-    values = convert.as_numbers(column, problem, advice)
-    kind: Kind = "integer" if ((values == values.floor()) & (values.abs() <= 2.0**53)).all() else "number"
-    return Typed(values, Feature(name=column.name, type="number", kind=kind), _spelling_warnings(column))
-
-
-def _spelling_warnings(column: Column) -> list[Notice]:
-    if column.cells.dtype != pl.String:
-        return []
-    warnings = []
-    units = column.cells.str.extract(numbers.UNIT_PATTERN, 0).drop_nulls().unique().sort().to_list()
-    if units:
-        warnings.append(convert.notice(column, f"was read as numbers, without its {' and '.join(units)} signs"))
-    if convert.decimal_mark(column) == ",":
-        if column.origin.decimal != ",":
-            warnings.append(convert.notice(column, "was read with a decimal comma, unlike the rest of the file"))
-    elif column.cells.str.contains(",", literal=True).any():
-        warnings.append(convert.notice(column, "was read as numbers in which a comma marks thousands"))
-    return warnings
-
-
-def _datetime(column: Column, untyped: UntypedTable) -> Typed:
-    day_first = convert.proven_day_order(column)
-    warnings = []
-    if day_first is None and convert.has_day_order(column):
-        day_first = _usual_day_order(column, untyped)
-        if day_first is not None:
-            order = "day before the month" if day_first else "month before the day"
-            warnings.append(convert.notice(column, f"was read as dates with the {order}"))
-    values = convert.as_dates(column, day_first, "which otherwise holds dates", _or_list(column))
-    return Typed(values, Feature(name=column.name, type="datetime", day_first=day_first), warnings)
-
-
-def _usual_day_order(column: Column, untyped: UntypedTable) -> bool | None:
-    """The order that the file's other dates prove. Failing that: dates with dots are written day first everywhere."""
-    proven = {convert.proven_day_order(other) for other in untyped.columns.values()} - {None}
-    if len(proven) == 1:
-        return proven.pop()
-    if column.cells.str.contains(r"^\d+\.").all():
-        return True
+def _as_measured(sent: Column, untyped: UntypedTable, *, is_listed: bool) -> Typed | None:
+    """The column as ranks, durations, numbers or dates, if it holds any of those."""
+    own_type = None if sent.sent is None else sent.sent.dtype
+    if isinstance(own_type, pl.Enum) and not is_listed:
+        return measured.ordered_by_type(sent, own_type.categories.to_list())
+    if own_type == pl.Duration:
+        return measured.duration(missing.among_numbers(sent))
+    column = missing.among_numbers(sent)
+    if not is_listed and sent.mixed_numbers is not None and sent.mixed_numbers.count():
+        measured.refuse_strays(sent)
+    if not column.cells.count():
+        return None
+    if shapes.holds_numbers(column, had_markers=column.cells.count() < sent.cells.count()):
+        return measured.number(column)
+    if shapes.holds_durations(column):
+        return measured.duration(column)
+    if shapes.holds_dates(column):
+        return measured.datetime(column, untyped)
     return None
 
 
-def _category(column: Column) -> Typed:
+def _as_text(column: Column, markers: Markers | None, message: str | None = None) -> Typed:
+    """A category, unless most rows have a text of their own."""
+    if column.cells.dtype == pl.Boolean:
+        return _category(column, markers)
+    n_rows = len(column.cells)
+    distinct = column.cells.drop_nulls().unique()
+    if n_rows >= MIN_ROWS_TO_JUDGE_TEXT and len(distinct) > n_rows / 2:
+        remedy = "categorical" if shapes.may_be_categories(column) else None
+        return _metadata(column, markers, f"has {len(distinct):,} distinct texts in {n_rows:,} rows", remedy)
+    warnings = [convert.notice(column, message)] if message else _category_warnings(column, distinct)
+    return replace(_category(column, markers), warnings=warnings)
+
+
+def _category(column: Column, markers: Markers | None) -> Typed:
     kind = _lossless_kind(column)
-    return Typed(convert.as_categories(column, kind), Feature(name=column.name, type="category", kind=kind))
+    digits = shapes.code_digits(column)
+    feature = Feature(name=column.name, type="category", kind=kind, digits=digits)
+    return Typed(convert.as_codes(column, kind, digits), feature, markers=markers)
 
 
-def _metadata(column: Column, reason: str, remedy: str | None = None) -> Typed:
+def _metadata(column: Column, markers: Markers | None, reason: str, remedy: str | None = None) -> Typed:
     message = f"{reason}, so it is stored but not measured"
     if remedy:
         message += f"; list it under {remedy} to measure it"
-    warning = convert.notice(column, message)
-    return Typed(convert.as_metadata(column, _lossless_kind(column)), warnings=[warning])
+    values = convert.as_metadata(column, _lossless_kind(column))
+    return Typed(values, warnings=[convert.notice(column, message)], markers=markers)
+
+
+def _remedy_for_ids(column: Column) -> str | None:
+    remedies = []
+    if shapes.holds_numbers(column, had_markers=False):
+        remedies.append("numeric")
+    if shapes.may_be_categories(column):
+        remedies.append("categorical")
+    return " or ".join(remedies) or None
 
 
 def _lossless_kind(column: Column) -> Kind:
@@ -159,13 +107,10 @@ def _lossless_kind(column: Column) -> Kind:
 def _category_warnings(column: Column, distinct: pl.Series) -> list[Notice]:
     if column.origin.syntax != "json" and numbers.may_be_numbers(column.cells):
         return [convert.notice(column, "holds numbers as or among text, and is measured as categories")]
-    spelling = distinct.str.strip_chars().str.to_lowercase()
+    distinct = distinct.str.strip_chars().replace(BOOLEAN_SPELLINGS).unique()
+    spelling = distinct.str.to_lowercase()
     repeated = spelling.filter(spelling.is_duplicated())
     if repeated.is_empty():
         return []
     first, second = distinct.filter(spelling == repeated.min()).sort().head(2)
     return [convert.notice(column, f'has both "{shorten(first)}" and "{shorten(second)}", as two categories')]
-
-
-def _or_list(column: Column) -> str:
-    return f"Correct it, or list '{shorten(column.name)}' under categorical"

@@ -1,14 +1,16 @@
 """The columns that describe a row without being measured: its label, its id and its weight."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from knn_service.errors import MAX_FAULTS, Fault, Invalid, listing
-from knn_service.tables.table import MAX_MAGNITUDE, Kind, Notice
+from knn_service.tables.table import MAX_MAGNITUDE, Kind, Markers, Notice, Schema
 from knn_service.tables.untyped import Column, UntypedTable
-from knn_service.tables.values import convert, numbers
+from knn_service.tables.values import convert, missing, numbers
+from knn_service.tables.values.scalars import TRUTH_VALUES
 
 MAX_NUMBERED_CLASSES = 20
 KIND_WORDS: dict[Kind, str] = {"text": "text", "integer": "integers", "number": "numbers", "boolean": "true or false"}
@@ -23,32 +25,53 @@ def label_source(untyped: UntypedTable, label_column: str | None) -> Column:
     return untyped.column(label_column, "label_column")
 
 
-def new_labels(column: Column) -> pl.Series:
-    """Labels as they were sent, with null where there is none."""
+def new_labels(column: Column, *, are_classes: bool) -> tuple[pl.Series, Markers | None]:
+    """Labels as they were sent, with null where there is none, and what the markers among them meant."""
     check_unmixed(column)
-    if column.origin.syntax == "text":
-        return _written_labels(column)
-    if column.cells.dtype == pl.Float64:
-        convert.check_magnitude(column, column.cells)
-    return convert.as_kind(column, convert.kind_of(column.cells))
+    if column.cells.dtype != pl.String:
+        column = missing.present(column)
+        if column.cells.dtype == pl.Float64:
+            convert.check_magnitude(column, column.cells)
+        return convert.as_kind(column, convert.kind_of(column.cells)), None
+    values = _written_values(missing.among_numbers(column), are_classes)
+    if values is not None:
+        return values, None
+    markers = missing.markers_of(column)
+    text = _class_names(column, markers)
+    return in_own_spelling(text, text.filter(text.is_in(TRUTH_VALUES)).unique(maintain_order=True)), markers
 
 
-def known_labels(column: Column, kind: Kind, model: str) -> pl.Series:
+def known_labels(column: Column, schema: Schema, model: str) -> pl.Series:
     """Labels of a fitted model's kind, except that fractions may arrive for integers."""
     check_unmixed(column)
+    kind = schema.label_kind
     problem = f"but the labels of {model} are {KIND_WORDS[kind]}"
     advice = "Send labels of that kind"
     if kind == "text":
-        return _of_kind(column, kind, problem, advice)
-    column = convert.present(column)
+        column = replace(column, cells=_of_kind(column, kind, problem, advice))
+        return column.cells if schema.rules == 1 else _class_names(column, schema.label_markers)
+    if not schema.had_written_numbers:
+        convert.refuse_text_in_json(column, problem, advice)
+    column = convert.unpadded(missing.among_numbers(column))
     if kind == "boolean":
-        return _of_kind(column, kind, problem, advice)
+        values = convert.as_booleans(column.cells)
+        column.refuse(values.is_null() & column.cells.is_not_null(), problem, advice)
+        return values
     if kind == "number":
         return convert.as_numbers(column, problem, advice)
     integers = _if_integers(column)
     if integers is not None:
         return integers
     return _integers_if_whole(convert.as_numbers(column, problem, advice))
+
+
+def in_own_spelling(labels: pl.Series, spellings: Iterable[str]) -> pl.Series:
+    """Among text labels, True, TRUE and true are one, and are spelled as the first of them in `spellings`."""
+    own: dict[str, str] = {}
+    for name in spellings:
+        own.setdefault(name.lower(), name)
+    changes = {name: own[name.lower()] for name in TRUTH_VALUES if name.lower() in own}
+    return labels.replace(changes) if changes else labels
 
 
 def drop_unlabeled(untyped: UntypedTable, labels: pl.Series) -> tuple[UntypedTable, pl.Series]:
@@ -75,6 +98,12 @@ def possible_ids(column: Column) -> pl.Series | None:
     return ids
 
 
+def row_numbers(column: Column) -> pl.Series | None:
+    """The column as whole numbers, even if they were sent as text."""
+    integers = convert.as_integers(column.cells)
+    return None if integers.has_nulls() else integers
+
+
 def new_ids(column: Column) -> pl.Series:
     check_unmixed(column)
     return _checked_ids(column, _id_values(column))
@@ -95,21 +124,31 @@ def weights_in(untyped: UntypedTable, weight_column: str | None) -> np.ndarray |
 def row_weights(column: Column) -> np.ndarray:
     problem = "which holds the rows' weights"
     advice = "Give every row a positive number, at least 1e-100"
-    weights = convert.as_numbers(convert.present(column), problem, advice)
+    weights = convert.as_numbers(missing.among_numbers(column), problem, advice)
     column.refuse((weights < 1 / MAX_MAGNITUDE).fill_null(True), problem, advice)
     return weights.to_numpy(writable=True)
 
 
-def _written_labels(column: Column) -> pl.Series:
-    """Numbers where all are plainly written; there, and only there, a marker such as NA means no label."""
-    marked = convert.present(column)
-    kind = convert.written_kind(marked)
-    if kind == "integer":
-        return convert.as_integers(marked.cells)
-    if kind == "number" or _are_measurements(marked):
-        values = convert.as_numbers(marked, "whose other labels are numbers", "Correct it, or leave the cell empty")
-        return _integers_if_whole(values)
-    return column.cells
+def _written_values(column: Column, are_classes: bool) -> pl.Series | None:
+    """Text as the numbers or the truth values that it spells, if all of it does."""
+    kind = convert.written_kind(column)
+    if kind in ("integer", "boolean"):
+        return convert.as_kind(column, kind)
+    is_written = column.origin.syntax == "text"
+    if kind == "number" or (is_written and _are_measurements(column)) or (not are_classes and _are_amounts(column)):
+        advice = "Correct it or, if it means no label, list it under missing"
+        return _integers_if_whole(convert.as_numbers(column, "whose other labels are numbers", advice))
+    return None
+
+
+def _class_names(column: Column, markers: Markers | None) -> pl.Series:
+    return convert.in_one_unicode_form(convert.unpadded(missing.present(column, markers)).cells)
+
+
+def _are_amounts(column: Column) -> bool:
+    """Numbers with a currency or percent sign."""
+    text = column.cells.drop_nulls()
+    return bool(text.str.contains(numbers.UNIT_PATTERN).any() and numbers.are_numbers(text).all())
 
 
 def _integers_if_whole(values: pl.Series) -> pl.Series:

@@ -40,14 +40,21 @@ def assemble(untyped: UntypedTable, names: Sequence[str], converted: Mapping[str
     matrix = untyped.matrix
     if list(names) != untyped.in_matrix:
         matrix = _gathered(untyped, names, converted)
-    wrong = first_too_large(matrix)
-    if wrong:
-        row, column = wrong
-        name = names[column]
-        place = f"{untyped.origin.place(row)} has {matrix[wrong]:g} in column '{shorten(name)}'"
-        detail = f"{place}, which is infinite or past 1e100 in magnitude. Correct it, or leave the value out."
-        raise Invalid(detail, [untyped.origin.fault(row, name, "expected a finite number of at most 1e100")])
+    if not first_too_large(matrix):
+        return matrix
+    for rows in row_slices(matrix.shape):
+        wrong = np.abs(matrix[rows]) > np.float64(MAX_MAGNITUDE)
+        for row in np.flatnonzero(wrong.any(axis=1)).tolist():
+            column = int(wrong[row].argmax())
+            _reject_too_large(untyped, rows.start + row, names[column], matrix[rows.start + row, column])
     return matrix
+
+
+def _reject_too_large(untyped: UntypedTable, row: int, name: str, value: float) -> None:
+    place = f"{untyped.origin.place(row)} has {value:g} in column '{shorten(name)}'"
+    detail = f"{place}, which is infinite or past 1e100 in magnitude. Correct it, or leave the value out."
+    fault = untyped.origin.fault(row, name, "expected a finite number of at most 1e100")
+    untyped.origin.reject(row, Invalid(detail, [fault]))
 
 
 def _gathered(untyped: UntypedTable, names: Sequence[str], converted: Mapping[str, pl.Series]) -> np.ndarray:

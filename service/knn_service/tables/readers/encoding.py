@@ -94,5 +94,5 @@ def _with_line_feeds(data: bytes) -> bytes:
     for piece in work.slices(len(data), PIECE_BYTES):
         if data.find(b"\r", piece.start, piece.stop) >= 0 and _LONE_RETURN.search(data, piece.start, piece.stop + 1):
             work.reserve(2 * len(data))
-            return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            return data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data

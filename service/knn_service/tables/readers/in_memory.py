@@ -8,7 +8,7 @@ import polars as pl
 
 from knn_service import work
 from knn_service.errors import Fault, Invalid
-from knn_service.tables.readers.parquet_arrow import read_frame, simplified
+from knn_service.tables.readers.frames import column_of, read_frame
 from knn_service.tables.source import NO_LIMIT, InMemory
 from knn_service.tables.untyped import Column, Origin, UntypedTable, Wanted, no_rows
 
@@ -21,8 +21,8 @@ def read_in_memory(source: InMemory, wanted: Wanted) -> UntypedTable:
         table = read_array(source.rows, source.feature_names, wanted, NO_LIMIT, _MEMORY)
     else:
         table = read_frame(source.rows, wanted, NO_LIMIT, _MEMORY)
-    labels = _beside(source.labels, "labels", len(table))
-    ids = _beside(source.row_ids, "row_ids", len(table))
+    labels = _beside(source.labels, "labels", table)
+    ids = _beside(source.row_ids, "row_ids", table)
     return replace(table, labels=labels, ids=ids)
 
 
@@ -39,7 +39,7 @@ def read_array(
     dtype = array.dtype if array.dtype in (np.uint8, np.float32) else np.dtype(np.float64)
     work.reserve(array.size * dtype.itemsize)
     with np.errstate(over="ignore", invalid="ignore"):
-        return UntypedTable(names, origin, np.array(array, dtype, order="C"), names, {})
+        return UntypedTable(names, wanted.applied_to(origin), np.array(array, dtype, order="C"), names, {})
 
 
 def check_dtype(dtype: np.dtype) -> None:
@@ -67,11 +67,11 @@ def _column_names(array: np.ndarray, given: Sequence[str] | None, wanted: Wanted
     return names
 
 
-def _beside(values: pl.Series | None, field: str, n_rows: int) -> Column | None:
+def _beside(values: pl.Series | None, field: str, table: UntypedTable) -> Column | None:
     if values is None:
         return None
+    n_rows = len(table)
     if len(values) != n_rows:
         detail = f"There are {n_rows} rows and {len(values)} {field}; send one for each row."
         raise Invalid(detail, [Fault(field, f"expected {n_rows} values, got {len(values)}")])
-    origin = replace(_MEMORY, field=field)
-    return Column(field, simplified(field, values.rename(""), origin), origin)
+    return column_of(field, values.rename(""), replace(table.origin, field=field))

@@ -9,8 +9,9 @@ import numpy as np
 
 from knn_service.errors import Invalid, listing
 from knn_service.tables.readers import sizes
+from knn_service.tables.readers.frames import column_of
 from knn_service.tables.readers.in_memory import check_dtype, read_array, series_of
-from knn_service.tables.readers.parquet_arrow import reading, simplified
+from knn_service.tables.readers.parquet_arrow import reading
 from knn_service.tables.source import File
 from knn_service.tables.untyped import Column, Origin, UntypedTable, Wanted
 
@@ -29,7 +30,7 @@ def read_npz(file: File, wanted: Wanted) -> UntypedTable:
         untyped = read_array(_member(archive, "X"), file.feature_names, wanted, file.max_bytes, Origin("typed"))
         if "y" not in names:
             return untyped
-        return replace(untyped, labels=_labels(_member(archive, "y"), len(untyped)))
+        return replace(untyped, labels=_labels(_member(archive, "y"), untyped))
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
@@ -49,8 +50,8 @@ def _array(data: bytes) -> np.ndarray:
     return values.reshape(shape, order="F" if by_column else "C")
 
 
-def _labels(array: np.ndarray, count: int) -> Column:
+def _labels(array: np.ndarray, untyped: UntypedTable) -> Column:
+    count = len(untyped)
     if array.shape not in ((count,), (count, 1)):
         raise Invalid(f"X has {count} rows and y has shape {array.shape}; give y one label for each row.")
-    origin = Origin("typed", field="labels")
-    return Column("y", simplified("y", series_of(array.ravel()), origin), origin)
+    return column_of("y", series_of(array.ravel()), replace(untyped.origin, field="labels"))

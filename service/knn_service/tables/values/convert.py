@@ -6,9 +6,9 @@ from dataclasses import replace
 import polars as pl
 
 from knn_service.errors import shorten
-from knn_service.tables.table import DTYPES, MAX_MAGNITUDE, Kind, Notice
+from knn_service.tables.table import DTYPES, MAX_MAGNITUDE, Feature, Kind, Notice
 from knn_service.tables.untyped import Column, Mark
-from knn_service.tables.values import dates, numbers
+from knn_service.tables.values import dates, durations, missing, numbers
 from knn_service.tables.values.scalars import (
     BOOLEAN_SPELLINGS,
     INTEGER_LIMIT,
@@ -20,13 +20,6 @@ from knn_service.tables.values.scalars import (
 _FEW = 16
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d*)(\.0*)?$"
 _CODE = r"^\+|^-?0\d|^-?\d{19,}$|^\d+[eE]\d+$|\d[ '-]\d|-$|^\("  # writing it as a number would lose something
-
-
-def present(column: Column) -> Column:
-    """The column with null for every missing value. In a JSON body, text such as "NA" is a value."""
-    if column.origin.syntax == "json" or column.cells.dtype != pl.String:
-        return column
-    return replace(column, cells=numbers.without_markers(column.cells))
 
 
 def kind_of(cells: pl.Series) -> Kind:
@@ -42,11 +35,20 @@ def loose_numbers(column: Column) -> pl.Series:
     cells = column.cells
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64)
-    if column.mixed_numbers is not None and (cells.dtype != pl.String or column.origin.syntax == "json"):
-        return column.mixed_numbers
-    if cells.dtype != pl.String or column.origin.syntax == "json":
+    if cells.dtype != pl.String:
         return cells.clear(len(cells)).cast(pl.Float64)
-    return numbers.written_numbers(cells, decimal_mark(column))
+    text = _text_part(column)
+    values = numbers.written_numbers(text.cells, decimal_mark(text), percent=column.origin.conventions.rules > 1)
+    if column.mixed_numbers is None:
+        return values
+    return column.mixed_numbers.fill_null(values)
+
+
+def _text_part(column: Column) -> Column:
+    """Without the cells that JSON sent as numbers."""
+    if column.mixed_numbers is None:
+        return column
+    return replace(column, cells=column.cells.set(column.mixed_numbers.is_not_null(), None), mixed_numbers=None)
 
 
 def decimal_mark(column: Column) -> Mark | None:
@@ -70,6 +72,32 @@ def as_numbers(column: Column, problem: str, advice: str) -> pl.Series:
     return values
 
 
+def refuse_text_in_json(sent: Column, problem: str, advice: str) -> None:
+    """JSON has numbers and null, so text in their place is a slip, unless it is a marker other than NaN."""
+    if sent.origin.syntax == "json" and sent.cells.dtype == pl.String:
+        is_text = _text_part(missing.among_numbers(sent)).cells.is_not_null()
+        sent.refuse(is_text | (sent.cells.str.to_lowercase() == "nan").fill_null(False), problem, advice)
+
+
+def as_durations(column: Column, problem: str, advice: str) -> pl.Series:
+    """Seconds, which a plain number is already."""
+    if column.cells.dtype == pl.Datetime:
+        return dates.moment_seconds(column.cells)
+    values = loose_numbers(column)
+    if column.cells.dtype == pl.String:
+        values = values.fill_null(durations.duration_seconds(column.cells))
+    column.refuse(values.is_null() & column.cells.is_not_null(), problem, advice)
+    check_magnitude(column, values)
+    return values
+
+
+def as_ranks(column: Column, feature: Feature, problem: str, advice: str) -> pl.Series:
+    ranks = {category: rank for rank, category in enumerate(feature.order)}
+    values = as_categories(column, feature.kind).replace_strict(ranks, default=None, return_dtype=pl.Float64)
+    column.refuse(values.is_null() & column.cells.is_not_null(), problem, advice)
+    return values
+
+
 def _check_unambiguous(column: Column) -> None:
     either = "which could be decimals or thousands"
     if column.origin.has_both_marks and not numbers.proven_marks([column.cells]):
@@ -85,20 +113,18 @@ def check_magnitude(column: Column, values: pl.Series) -> None:
     column.refuse(too_large, "which is infinite or past 1e100 in magnitude", "Correct it, or leave the value out")
 
 
-def loose_dates(column: Column, day_first: bool) -> pl.Series:
+def loose_dates(column: Column, day_first: bool, last_year: int | None = None) -> pl.Series:
     """Seconds since 1970, with null for every cell that is no date."""
     cells = column.cells
     if cells.dtype == pl.Datetime:
         return dates.moment_seconds(cells)
     if cells.dtype != pl.String:
         return cells.clear(len(cells)).cast(pl.Float64)
-    if column.origin.syntax == "json":
-        return dates.iso_seconds(cells)
-    return dates.spelled_seconds(cells, day_first)
+    return dates.spelled_seconds(cells, day_first, last_year or dates.LAST_YEAR)
 
 
 def has_day_order(column: Column) -> bool:
-    return column.origin.syntax != "json" and column.cells.dtype == pl.String and dates.depends_on_order(column.cells)
+    return column.cells.dtype == pl.String and dates.depends_on_order(column.cells)
 
 
 def proven_day_order(column: Column) -> bool | None:
@@ -113,12 +139,12 @@ def proven_day_order(column: Column) -> bool | None:
     return by_day > by_month
 
 
-def as_dates(column: Column, day_first: bool | None, problem: str, advice: str) -> pl.Series:
-    seconds = loose_dates(column, day_first is not False)
+def as_dates(column: Column, day_first: bool | None, last_year: int | None, problem: str, advice: str) -> pl.Series:
+    seconds = loose_dates(column, day_first is not False, last_year)
     column.refuse(seconds.is_null() & column.cells.is_not_null(), problem, advice)
     if day_first is None and has_day_order(column):
         either = "which is ambiguous: either number could be the day or the month"
-        column.refuse(seconds != loose_dates(column, False), either, "Write the dates as YYYY-MM-DD")
+        column.refuse(seconds != loose_dates(column, False, last_year), either, "Set day_first to true or false")
     return seconds
 
 
@@ -143,10 +169,27 @@ def _shown(values: pl.Series, show: Callable[[float], str]) -> pl.Series:
     return values.replace_strict(distinct, texts, default=None, return_dtype=pl.String)
 
 
+def unpadded(column: Column) -> Column:
+    """Text without the spaces around it, which the reader of text files has taken off already."""
+    if column.cells.dtype != pl.String or column.origin.syntax == "text" or column.origin.conventions.rules == 1:
+        return column
+    return replace(column, cells=column.cells.str.strip_chars())
+
+
+def as_codes(column: Column, kind: Kind, digits: int) -> pl.Series:
+    """`as_categories`, with the leading zeros that a code of so many digits loses as a number."""
+    text = as_categories(column, kind)
+    if not digits:
+        return text
+    return text.str.zfill(digits).zip_with(text.str.contains(r"^[0-9]+$").fill_null(False), text)
+
+
 def as_categories(column: Column, kind: Kind) -> pl.Series:
-    """`category_text` of every cell. Where categories are numbers, a text file's 1.0 is 1."""
+    """`category_text` of every cell. Where categories are numbers, the text 1.0 is 1."""
+    column = unpadded(column)
     cells = column.cells
-    if column.origin.syntax == "text" and kind in ("integer", "number"):
+    is_written = column.origin.syntax == "text" or (cells.dtype == pl.String and column.origin.conventions.rules > 1)
+    if is_written and kind in ("integer", "number"):
         values = _plain(column)
         whole = cells.str.contains(_PLAIN_INTEGER)
         cells = _integer_text(cells).zip_with(whole, as_text(values).fill_null(cells))
@@ -209,9 +252,14 @@ def _is_all(column: Column, kind: Kind) -> bool:
     return as_kind(column, kind).count() == column.cells.count()
 
 
+def in_one_unicode_form(text: pl.Series) -> pl.Series:
+    if text.str.len_bytes().equals(text.str.len_chars()):
+        return text
+    return text.str.normalize("NFC")
+
+
 def _canonical(text: pl.Series) -> pl.Series:
-    if not text.str.len_bytes().equals(text.str.len_chars()):
-        text = text.str.normalize("NFC")
+    text = in_one_unicode_form(text)
     if text.is_in(list(BOOLEAN_SPELLINGS)).any():
         return text.replace(BOOLEAN_SPELLINGS)
     return text

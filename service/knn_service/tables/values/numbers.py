@@ -1,14 +1,13 @@
 """Numbers as people write them in files."""
 
 from collections.abc import Iterable
-from itertools import product
 
 import numpy as np
 import polars as pl
 
 from knn_service.tables.untyped import Mark
+from knn_service.tables.values.markers import AMONG_NUMBERS
 
-MISSING_MARKERS = ["", "na", "n/a", "#n/a", "nan", "null", "?"]
 UNIT_PATTERN = r"[$€£¥₩₹%]"
 SAMPLE_CELLS = 1000
 
@@ -16,9 +15,6 @@ _GROUP_SPACES = "[ '\u2019\u00a0\u2009\u202f]"
 _IP_ADDRESS = r"^[12]?\d?\d(\.[12]\d\d){3}$"
 _NO_WORD = r"^[^a-df-zA-DF-Z]*\d[^a-df-zA-DF-Z]*$"
 _CELL = pl.col("cell")
-_IN_ANY_CASE = [
-    "".join(letters) for marker in MISSING_MARKERS for letters in product(*zip(marker, marker.upper(), strict=True))
-]
 
 
 def of_cells(cells: pl.Series, expression: pl.Expr) -> pl.Series:
@@ -26,8 +22,8 @@ def of_cells(cells: pl.Series, expression: pl.Expr) -> pl.Series:
 
 
 def without_markers(text: pl.Series) -> pl.Series:
-    """Null for each cell that stands for a missing value."""
-    return of_cells(text, pl.when(~_CELL.str.strip_chars().is_in(_IN_ANY_CASE)).then(_CELL))
+    """Null for each cell that stands for a missing number."""
+    return of_cells(text, pl.when(~_CELL.str.strip_chars().is_in(AMONG_NUMBERS)).then(_CELL))
 
 
 def sample(cells: pl.Series) -> pl.Series:
@@ -45,8 +41,11 @@ def plain_numbers(text: pl.Series, mark: Mark | None) -> pl.Series:
     return text.cast(pl.Float64, strict=False)
 
 
-def written_numbers(text: pl.Series, mark: Mark | None) -> pl.Series:
-    """Also reads thousands separators, typographic and accounting minus signs, and currency and percent signs."""
+def written_numbers(text: pl.Series, mark: Mark | None, *, percent: bool = True) -> pl.Series:
+    """Also reads thousands separators, typographic and accounting minus signs, and currency and percent signs.
+
+    70% is 0.7, or without `percent` 70.
+    """
     numbers = plain_numbers(text, mark)
     if numbers.null_count() == text.null_count() or not text.filter(numbers.is_null()).str.contains(_NO_WORD).any():
         return numbers
@@ -56,7 +55,14 @@ def written_numbers(text: pl.Series, mark: Mark | None) -> pl.Series:
     groups = rf"({group}\d{{3}})+|({_GROUP_SPACES}\d{{3}})+|({group}\d\d)+{group}\d{{3}}"
     grouped = _CELL.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({groups})({point}\d*)?$")
     digits = pl.when(grouped).then(_CELL.str.replace_all(f"{group}|{_GROUP_SPACES}", "")).otherwise(_CELL)
-    return plain_numbers(of_cells(of_cells(text, bare), digits), mark)
+    plain = of_cells(of_cells(text, bare), digits)
+    numbers = plain_numbers(plain, mark)
+    is_percent = text.str.contains("%", literal=True).fill_null(False)
+    if not (percent and is_percent.any()):
+        return numbers
+    # Moving the point gives the very number that a workbook holds, and dividing by 100 may not.
+    hundredths = plain_numbers(plain + "e-2", mark).fill_null(numbers / 100)
+    return hundredths.zip_with(is_percent, numbers)
 
 
 def are_numbers(text: pl.Series) -> pl.Series:

@@ -9,6 +9,7 @@ from knn_service.tables.table import Kind
 
 INTEGER_LIMIT = 2**63
 BOOLEAN_SPELLINGS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+TRUTH_VALUES = ["true", "false", *BOOLEAN_SPELLINGS]
 _CLOCK = r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.,][0-9]+)?)?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?"
 ISO_PATTERN = rf"^([0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}([T ]{_CLOCK})?|{_CLOCK})$"
 

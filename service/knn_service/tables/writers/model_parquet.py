@@ -9,9 +9,11 @@ import polars as pl
 from knn_service.errors import Invalid, shorten
 from knn_service.matrices import holds
 from knn_service.tables.inference import matrix
-from knn_service.tables.readers.parquet_arrow import matrix_of, parquet_frame, reading
-from knn_service.tables.source import NO_LIMIT, ParquetFile, Source
-from knn_service.tables.table import DTYPES, MAX_MAGNITUDE, Schema, Table
+from knn_service.tables.readers import sizes
+from knn_service.tables.readers.frames import matrix_of
+from knn_service.tables.readers.parquet_arrow import reading
+from knn_service.tables.source import NO_LIMIT, ColumnarFile, Source
+from knn_service.tables.table import DTYPES, MAX_MAGNITUDE, Feature, Schema, Table
 from knn_service.tables.values.dates import moment_seconds
 
 NOTE_KEY = "knn-service"
@@ -42,17 +44,20 @@ def to_parquet(table: Table, note: str | None = None) -> bytes:
 
 def export_note(source: Source) -> str | None:
     """The note, if an `opened` source is an export."""
-    return source.metadata.get(NOTE_KEY) if isinstance(source, ParquetFile) else None
+    return source.metadata.get(NOTE_KEY) if isinstance(source, ColumnarFile) else None
 
 
-def from_export(file: ParquetFile, schema: Schema) -> Table:
+def from_export(file: ColumnarFile, schema: Schema) -> Table:
     """An export may have been changed since it was written, so nothing is taken on trust."""
     return _table(file.frame, schema, _DTYPES.get(file.metadata.get(_DTYPE_KEY, ""), np.uint8))
 
 
 def from_parquet(data: bytes, schema: Schema) -> Table:
     """The rows of a chunk that `to_parquet` wrote."""
-    return _table(parquet_frame(data, NO_LIMIT), schema, np.uint8)
+    with reading("Parquet"):
+        sizes.admit(sizes.of_parquet(data), NO_LIMIT)
+        frame = pl.read_parquet(io.BytesIO(data))
+    return _table(frame, schema, np.uint8)
 
 
 def _table(frame: pl.DataFrame, schema: Schema, number_type: type[np.generic]) -> Table:
@@ -95,8 +100,16 @@ def _number_columns(table: Table) -> dict[str, pl.Series]:
     columns = {}
     for feature, values in zip(table.schema.numeric, table.numbers.T, strict=True):
         column = pl.Series(np.ascontiguousarray(values), nan_to_null=True)
-        columns[feature.name] = _as_moments(column) if feature.type == "datetime" else column
+        columns[feature.name] = _as_shown(column, feature)
     return columns
+
+
+def _as_shown(numbers: pl.Series, feature: Feature) -> pl.Series:
+    if feature.type == "datetime":
+        return _as_moments(numbers)
+    if feature.type == "ordered":
+        return pl.Series(feature.order, dtype=pl.Enum(feature.order)).gather(numbers.cast(pl.UInt32))
+    return numbers
 
 
 def _as_moments(seconds: pl.Series) -> pl.Series:
@@ -114,6 +127,8 @@ def _exported_numbers(frame: pl.DataFrame, schema: Schema, dtype: type[np.generi
     columns = []
     for feature in schema.numeric:
         column = sent.get(feature.name)
+        if column is not None and feature.type == "ordered":
+            column = column.cast(pl.String).cast(pl.Enum(feature.order)).to_physical()
         if column is None or not (column.dtype.is_numeric() or column.dtype == pl.Datetime):
             raise _altered(f"column '{shorten(feature.name)}' is absent or holds no numbers")
         columns.append(moment_seconds(column.rename("")) if column.dtype == pl.Datetime else column)
@@ -142,6 +157,9 @@ def _problems(table: Table) -> Iterator[str]:
         yield "its numbers do not fit its features"
     if matrix.first_too_large(numbers):
         yield "a value is infinite or past 1e100 in magnitude"
+    for place, feature in table.schema.coded.items():
+        if feature.order and ((numbers[:, place] < 0) | (numbers[:, place] >= len(feature.order) - 0.5)).any():
+            yield "a category is outside its order"
     if labels is None or labels.has_nulls() or (labels.dtype.is_float() and not (labels.abs() <= MAX_MAGNITUDE).all()):
         yield "a label is missing or not finite"
     if ids is None or ids.has_nulls() or ids.n_unique() < len(ids):

@@ -87,13 +87,12 @@ class CellParser:
 
 def _empty_matrix(chunks: list[Chunk], plan: Plan, file_size: int) -> np.ndarray:
     """A row for each line, but no more than the file's bytes could fill: each cell takes at least one."""
-    line_count = sum(chunk.row_count for chunk in chunks)
-    most_rows = min(line_count, file_size // chunks[0].layout.width) + 1
-    work.reserve(most_rows * (8 * len(plan.number_columns) + CELL_BYTES * len(plan.text_columns)))
-    matrix = np.empty((min(line_count, most_rows + len(chunks)), len(plan.number_columns)))
-    if len(matrix) < line_count:
+    most_rows = file_size // chunks[0].layout.width + len(chunks) + 1
+    if sum(chunk.row_count for chunk in chunks) > most_rows:
         work.in_parallel(Chunk.text_frame, chunks)  # drops the blank lines, and refuses the short ones
-    return matrix
+    n_rows = sum(chunk.row_count for chunk in chunks)
+    work.reserve(n_rows * (8 * len(plan.number_columns) + CELL_BYTES * len(plan.text_columns)))
+    return np.empty((n_rows, len(plan.number_columns)))
 
 
 def _text_frame(chunk: Chunk, plan: Plan) -> pl.DataFrame:

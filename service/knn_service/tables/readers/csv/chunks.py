@@ -2,8 +2,9 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 
@@ -12,10 +13,14 @@ import polars as pl
 
 from knn_service import work
 from knn_service.errors import Fault, Invalid, listing
-from knn_service.tables.readers.csv.layout import Layout, TextRow, text_rows
-from knn_service.tables.untyped import counted, no_rows
+from knn_service.tables.readers.csv.layout import Layout
+from knn_service.tables.readers.csv.text_rows import TextRow, text_rows
+from knn_service.tables.untyped import REASON_BYTES, counted, no_rows
+from knn_service.tables.values.markers import ANYWHERE
 
 CHUNK_BYTES = 2**22
+QUOTED = "\ufdd0"  # put before a quoted marker; Unicode keeps this code for such uses
+_QUOTED_MARKER = re.compile(b'"(?=(?:%b)")(?<!"")' % b"|".join(re.escape(each.encode()) for each in ANYWHERE if each))
 _QUOTE = ord('"')
 _LINE_FEED = ord("\n")
 
@@ -28,7 +33,8 @@ class Chunk:
     layout: Layout
     first_line: int = 0
     lines: np.ndarray | None = None  # each row's line, once rewritten
-    blank_rows: int = 0
+    blank_rows: int = 0  # that were passed over
+    skipped: dict[int, str] = field(default_factory=dict)  # why a row of the wrong length was left blank
 
     @cached_property
     def line_count(self) -> int:
@@ -57,6 +63,13 @@ class Chunk:
             line = self.first_line + text[0].count("\n") - rest[0].count("\n")
             raise _wrong_quote(line, is_closed=rest.str.contains(rf'\A{quoted}[^"]')[0])
 
+    def mark_quoted_markers(self) -> None:
+        """Both parsers drop the quotes that tell the text "NA" from a missing value."""
+        marked, count = _QUOTED_MARKER.subn(f'"{QUOTED}'.encode(), self.data)
+        if count:
+            work.reserve(len(marked))
+            self.data = memoryview(marked)
+
     def text_frame(self) -> pl.DataFrame:
         frame = self.frame(frozenset())
         if frame is None:
@@ -83,14 +96,20 @@ class Chunk:
     def tidy(self) -> None:
         """Rewrite the rows without blank lines, padding or unusual quoting, and refuse one of the wrong length."""
         written = io.StringIO()
-        lines = []
+        lines: list[int] = []
         writer = csv.writer(written, delimiter=self.layout.separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
         for row in self._text_rows():
             if any(row.cells):
-                writer.writerow(self._full_width(row))
-                lines.append(row.line)
-            elif len(row.cells) > 1 or self.layout.width == 1:
+                cells = self._full_width(row, len(lines))
+            elif len(row.cells) <= 1 < self.layout.width:  # a blank line
+                continue
+            elif self.layout.keeps_blank_rows:
+                cells = self._blank_cells()
+            else:
                 self.blank_rows += 1
+                continue
+            writer.writerow(cells)
+            lines.append(row.line)
         self.data = memoryview(written.getvalue().encode())
         self.lines = np.array(lines, np.int64)
 
@@ -104,7 +123,7 @@ class Chunk:
             detail = f"Line {line} of the file starts a cell of over {csv.field_size_limit():,} characters; shorten it."
             raise Invalid(detail, [Fault("file", "cell too long", row=line)]) from None
 
-    def _full_width(self, row: TextRow) -> list[str]:
+    def _full_width(self, row: TextRow, place: int) -> list[str]:
         cells = row.cells
         names = self.layout.names
         width = self.layout.width
@@ -113,7 +132,14 @@ class Chunk:
         advice = "quote any cell that holds the separator" if len(cells) > len(names) else "complete or remove it"
         count = counted(len(cells), "cell")
         detail = f"Line {row.line} of the file has {count} for {len(names)} columns ({listing(names)}); {advice}."
-        raise Invalid(detail, [Fault("file", f"expected {len(names)} cells, got {len(cells)}", row=row.line)])
+        if not self.layout.skips_bad_rows:
+            raise Invalid(detail, [Fault("file", f"expected {len(names)} cells, got {len(cells)}", row=row.line)])
+        self.skipped[place] = detail
+        return self._blank_cells()
+
+    def _blank_cells(self) -> list[str]:
+        work.reserve(REASON_BYTES + 16 * self.layout.width)  # which a short line's bytes did not pay for
+        return [""] * self.layout.width
 
     def _is_faithful(self, frame: pl.DataFrame) -> bool:
         """polars fills a short row with nulls, so only a null in the last column calls for counting the cells."""
@@ -163,6 +189,8 @@ def checked_chunks(data: bytes, layout: Layout) -> list[Chunk]:
         chunk.first_line = first_line
     if data.find(b'"', layout.start) >= 0:
         work.in_parallel(Chunk.check_quotes, chunks)
+    if layout.quotes_text:
+        work.in_parallel(Chunk.mark_quoted_markers, chunks)
     return chunks
 
 
@@ -174,9 +202,7 @@ def first_rows(chunks: list[Chunk]) -> list[int]:
 def cut(data: bytes, layout: Layout, size: int) -> Iterator[Chunk]:
     """Chunks of about `size` bytes that end at a line's end, outside quotes."""
     start = layout.start
-    stop = len(data)
-    while stop > start and data[stop - 1] in b"\r\n\x1a" and len(data) - stop < 4096:
-        stop -= 1
+    stop = layout.stop
     while start < stop:
         end = _row_end(data, start, min(start + size, stop), stop)
         yield Chunk(memoryview(data)[start:end], layout, layout.first_line)

@@ -5,19 +5,22 @@ CleverCSV 4.
 """
 
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 from knn_service.errors import Fault, Invalid, listing, shorten
+from knn_service.tables.names import check_names, check_width, folded, numbering_warnings
+from knn_service.tables.readers.csv.header import NUMBER, is_data, is_quoted_as_r_does, resembles_rows
+from knn_service.tables.readers.csv.notes import table_end
+from knn_service.tables.readers.csv.text_rows import TextRow, text_rows, trimmed
 from knn_service.tables.source import File
 from knn_service.tables.table import Notice
-from knn_service.tables.untyped import Wanted, check_width, folded, no_rows
+from knn_service.tables.untyped import Wanted, no_rows
 
 HEAD_LINES = 100
 HEAD_BYTES = 2**21
@@ -26,17 +29,6 @@ SEPARATORS = ",;\t| "
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*\r?\n', re.IGNORECASE)
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
-
-csv.field_size_limit(2**24)
-
-
-class TextRow(NamedTuple):
-    """A row as Python's csv module reads it, from which a layout is judged and a chunk is tidied."""
-
-    cells: list[str]
-    line: int  # the first, from 1
-    next_line: int
 
 
 @dataclass(frozen=True)
@@ -47,8 +39,13 @@ class Layout:
     names: list[str]
     width: int
     start: int  # the offset of the first row
+    stop: int  # and of the end of the last
     first_line: int
     warnings: list[Notice]
+    trailing_blank_rows: int
+    quotes_text: bool  # as R does, so that "NA" is text and NA is missing
+    keeps_blank_rows: bool
+    skips_bad_rows: bool
 
 
 class _HeaderScore(NamedTuple):
@@ -70,18 +67,6 @@ class _SeparatorScore(NamedTuple):
     width: int
 
 
-def text_rows(text: str, separator: str, first_line: int = 1) -> Iterator[TextRow]:
-    """Lines as cells without padding. This reader, unlike polars, takes quotes inside and after spaces."""
-    lines: Iterator[str] = io.StringIO(text, newline="")
-    if separator == " ":
-        lines = (line.strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = first_line
-    for cells in reader:
-        yield TextRow(list(map(str.strip, cells)), line, first_line + reader.line_num)
-        line = first_line + reader.line_num
-
-
 def line_start(data: bytes, line: int, limit: int) -> int:
     """The offset of a line, counted from 1, or `limit` if it starts later."""
     offset = 0
@@ -99,6 +84,7 @@ def find_layout(data: bytes, file: File, wanted: Wanted) -> Layout:
     if not any(readings.values()):
         raise no_rows()
     if file.feature_names:
+        check_names([name for name in file.feature_names if name and wanted.reads(name)])
         separator, first, header = _without_header(readings, file.feature_names)
     else:
         separator, first, header = _with_header(readings, wanted)
@@ -107,8 +93,26 @@ def find_layout(data: bytes, file: File, wanted: Wanted) -> Layout:
         raise no_rows()
     names, width = _fit_to_rows(header, found[first:], may_have_row_names=not file.feature_names)
     titles = [row for row in found[:first] if row.cells != header]
-    start = line_start(data, found[first].line, len(data))
-    return Layout(separator, wanted.spelled(names), width, start, found[first].line, _title_warnings(titles))
+    first_line = found[first].line
+    if wanted.are_queries:  # the first rows may be empty ones
+        first_line = found[first - 1].next_line if first else 1 + bool(declared)
+    start = line_start(data, first_line, len(data))
+    end = table_end(data, line_start(data, found[first].next_line, len(data)), separator, len(names), found[first:])
+    above = data[line_start(data, found[first - 1].line, start) : start] if first else b'"'
+    return Layout(
+        separator=separator,
+        names=wanted.spelled(names),
+        width=width,
+        start=start,
+        stop=end.offset,
+        first_line=first_line,
+        warnings=_title_warnings(titles) + end.warnings + numbering_warnings([] if wanted.features else names),
+        trailing_blank_rows=end.blank_rows,
+        quotes_text=above.startswith(b'"')
+        and is_quoted_as_r_does(data[start : min(start + 2**14, end.offset)], separator),
+        keeps_blank_rows=wanted.are_queries,
+        skips_bad_rows=wanted.skipped is not None,
+    )
 
 
 def _readings(data: bytes, separators: str, skipped_rows: int) -> dict[str, list[TextRow]]:
@@ -136,20 +140,43 @@ def _filled_rows(head: str, separator: str) -> list[TextRow]:
 
 def _with_header(readings: dict[str, list[TextRow]], wanted: Wanted) -> tuple[str, int, list[str]]:
     """The header is the first line that has the most of the required names, and rows of its width below it."""
-    required = {folded(name) for name in wanted.required}
+    required = {folded(name) for name in (*wanted.required, *wanted.lists)}
     scores = {}
     for separator, rows in readings.items():
         for place in range(min(len(rows), HEADER_CANDIDATES)):
             scores[separator, place] = _header_score(rows, place, separator, required)
     separator, place = max(scores, key=scores.__getitem__)
-    header = readings[separator][place].cells
+    rows = readings[separator]
+    is_named = scores[separator, place].required_names > 0
+    if not is_named:
+        place = _before_ragged_rows(rows, place)
+    header = rows[place].cells
     if wanted.features is None:
         check_width(len(header))
-    if not scores[separator, place].required_names and _is_data(header):
-        lacks = f"No line names {listing(wanted.required)}, and the" if required else "The"
+    below = [row.cells for row in rows[place + 1 :]]
+    if is_named:
+        # A label column named y, beside rows that hold y and n.
+        is_row = wanted.features is None and len(set(header)) < len(header) and resembles_rows(header, below)
+    else:
+        is_row = is_data(header) or resembles_rows(header, below)
+    if is_row:
+        lacks = f"No line names {listing(wanted.required)}, and the" if required and not is_named else "The"
         detail = f"{lacks} file seems to have no header; add one, or name all its columns in feature_names."
         raise Invalid(detail, [Fault("feature_names", "required for a file with no header")])
     return separator, place + 1, header
+
+
+def _before_ragged_rows(rows: list[TextRow], place: int) -> int:
+    """The line that best heads the rows below it is itself a row, if the real header has a ragged row under it."""
+    chosen = rows[place].cells
+    earlier = [each for each in range(place) if sum(map(bool, rows[each].cells)) > 1]
+    for each in earlier:
+        cells = trimmed(rows[each].cells)
+        if len(cells) == len(trimmed(chosen)) and 2 * sum(map(bool, cells)) >= len(cells):
+            return each
+    if earlier and (is_data(chosen) or resembles_rows(chosen, [row.cells for row in rows[place + 1 :]])):
+        return next((each for each in reversed(earlier) if not is_data(rows[each].cells)), place)
+    return place
 
 
 def _header_score(rows: list[TextRow], place: int, separator: str, required: set[str]) -> _HeaderScore:
@@ -173,16 +200,9 @@ def _header_score(rows: list[TextRow], place: int, separator: str, required: set
 
 def _mostly_fit(rows: list[TextRow], header: list[str]) -> bool:
     """Whether at least half of the rows have the header's width, allowing for spare separators and row names."""
-    name_count = len(_trimmed(header))
+    name_count = len(trimmed(header))
     fitting = sum(len(row.cells) in (name_count, name_count + 1, len(header)) for row in rows)
     return 2 * fitting >= len(rows) > 0
-
-
-def _is_data(cells: list[str]) -> bool:
-    """A third of a header's names are rarely numbers, unless pandas numbered the columns."""
-    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
-    numbered = len(numbers) > 1 and numbers == [str(place) for place in range(len(numbers))]
-    return 3 * len(numbers) >= len(cells) and not numbered
 
 
 def _without_header(readings: dict[str, list[TextRow]], names: Sequence[str]) -> tuple[str, int, list[str]]:
@@ -191,16 +211,16 @@ def _without_header(readings: dict[str, list[TextRow]], names: Sequence[str]) ->
     found = readings[separator]
     first = 0
     if len(names) > 1:
-        places = (place for place, row in enumerate(found) if len(row.cells) > 1 or _is_data(row.cells))
+        places = (place for place, row in enumerate(found) if len(row.cells) > 1 or is_data(row.cells))
         first = next(places, 0)
-    if found and list(map(folded, _trimmed(found[first].cells))) == list(map(folded, names)):
+    if found and list(map(folded, trimmed(found[first].cells))) == list(map(folded, names)):
         found[first] = found[first]._replace(cells=list(names))
         first += 1
     return separator, first, list(names)
 
 
 def _separator_score(rows: list[TextRow], separator: str, name_count: int) -> _SeparatorScore:
-    widths = [(len(_trimmed(row.cells)), len(row.cells)) for row in rows]
+    widths = [(len(trimmed(row.cells)), len(row.cells)) for row in rows]
     _, width_of_fullest_row = max(widths, default=(0, 0))
     return _SeparatorScore(
         fitting_rows=sum(least <= name_count <= most for least, most in widths),
@@ -211,9 +231,9 @@ def _separator_score(rows: list[TextRow], separator: str, name_count: int) -> _S
 
 def _fit_to_rows(header: list[str], rows: list[TextRow], may_have_row_names: bool) -> tuple[list[str], int]:
     """The column names and the cells in a row, allowing for trailing separators and for R's unnamed first column."""
-    names = _trimmed(header)
+    names = trimmed(header)
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-    used = max((len(_trimmed(row.cells)) for row in rows if len(row.cells) == width), default=0)
+    used = max((len(trimmed(row.cells)) for row in rows if len(row.cells) == width), default=0)
     if width >= len(names) >= used:
         return names, width
     if len(names) < used <= len(header):
@@ -225,17 +245,10 @@ def _fit_to_rows(header: list[str], rows: list[TextRow], may_have_row_names: boo
 
 def _are_row_names(cells: list[str]) -> bool:
     """Distinct texts, or row numbers from 1; anything else is more likely a cell that a stray separator split."""
-    if all(map(_NUMBER.fullmatch, cells)):
+    if all(map(NUMBER.fullmatch, cells)):
         numbers = [int(cell) for cell in cells if cell.isascii() and cell.isdigit() and len(cell) < 19]
         return len(set(numbers)) == len(cells) and (len(cells) >= 20 or numbers == list(range(1, len(cells) + 1)))
     return len(set(cells)) == len(cells) > 1
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    end = len(cells)
-    while end and not cells[end - 1]:
-        end -= 1
-    return cells[:end]
 
 
 def _title_warnings(titles: list[TextRow]) -> list[Notice]:

@@ -1,8 +1,9 @@
 """Which columns of a delimited file are parsed as numbers, and with which decimal mark."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
+import numpy as np
 import polars as pl
 
 from knn_service.errors import Fault, Invalid
@@ -56,6 +57,7 @@ class Plan:
     columns: list[int]  # all that are read
     number_columns: list[int]  # those of them that are parsed into the matrix
     marks: DecimalMarks
+    digits: dict[int, int] = field(default_factory=dict)  # of the columns whose sampled cells all have equally many
 
     @classmethod
     def from_sample(cls, sample: pl.DataFrame, names: list[str], wanted: Wanted, marks: DecimalMarks) -> Self:
@@ -64,6 +66,8 @@ class Plan:
         candidates = [place for place in columns if wanted.may_be_float(names[place])]
         proven = numbers.proven_marks(sample.to_series(place) for place in columns)
         plan = cls(columns, candidates, marks)._with_proven(proven)
+        if wanted.features is None:
+            plan = plan._watching_for_codes(sample)
         if marks.dots_may_group and plan.marks.mark is None:
             dotted = {place for place in plan.number_columns if sample.to_series(place).str.contains(r"\.").any()}
             return plan.with_text_at(dotted)
@@ -75,6 +79,28 @@ class Plan:
 
     def with_text_at(self, places: set[int]) -> Self:
         return replace(self, number_columns=[place for place in self.number_columns if place not in places])
+
+    def with_codes_of(self, matrix: np.ndarray) -> Self:
+        """A number that is too small for its column's digits had leading zeros, which the sample did not show."""
+        slots = {place: slot for slot, place in enumerate(self.number_columns)}
+        watched = {place: digits for place, digits in self.digits.items() if place in slots}
+        padded = {place for place, digits in watched.items() if (matrix[:, slots[place]] < 10 ** (digits - 1)).any()}
+        return self.with_text_at(padded)
+
+    def _watching_for_codes(self, sample: pl.DataFrame) -> Self:
+        """Digits with a leading zero stay text, for the typing rules to tell codes from amounts."""
+        places = self.number_columns
+        if not places or not len(sample):
+            return self
+        text = pl.concat([sample.to_series(place) for place in places]).str.strip_chars()
+        shape = (len(places), len(sample))
+        is_padded = text.str.contains(r"^0\d+$").fill_null(False).to_numpy().reshape(shape).any(axis=1)
+        lengths = text.str.extract(r"^[0-9]{3,18}$", 0).str.len_bytes().fill_null(0).to_numpy().reshape(shape)
+        is_blank = numbers.without_markers(text).is_null().to_numpy().reshape(shape)
+        longest = lengths.max(axis=1)
+        is_even = (longest > 0) & ((lengths == longest[:, None]) | is_blank).all(axis=1)
+        digits = {places[column]: int(longest[column]) for column in np.flatnonzero(is_even)}
+        return replace(self, digits=digits).with_text_at({places[column] for column in np.flatnonzero(is_padded)})
 
     def with_marks_of(self, texts: list[pl.Series]) -> Self:
         """Whole columns of text may prove a decimal mark that the sample did not."""

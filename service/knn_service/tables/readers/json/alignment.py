@@ -8,11 +8,14 @@ from operator import itemgetter
 from typing import Any
 
 import orjson
+import polars as pl
 
 from knn_service.errors import Invalid, listing, shorten
+from knn_service.tables.names import check_width, item_names, list_name
 from knn_service.tables.readers.json.scanner import pieces
+from knn_service.tables.readers.vectors import parsed_vectors
 from knn_service.tables.source import JsonRows
-from knn_service.tables.untyped import Origin, UnusableColumn, Wanted, check_width, counted, item_names, list_name
+from knn_service.tables.untyped import Origin, UnusableColumn, Wanted, counted
 
 
 def getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
@@ -22,21 +25,43 @@ def getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
     return lambda row: [row[key] for key in keys]
 
 
+class UnevenKeys(Exception):
+    """A file's objects do not all have the same keys, so it has to be read again with a `specimen`."""
+
+
+def specimen_of(rows: Sequence[Any]) -> dict[str, Any]:
+    """Every key that any of the objects has, with its first value that is not null."""
+    specimen: dict[str, Any] = {}
+    unseen = set[str]()
+    for piece in pieces(rows, long_integers=False):
+        for row in piece:
+            if isinstance(row, dict) and (not specimen.keys() >= row.keys() or not unseen.isdisjoint(row)):
+                specimen |= {key: value for key, value in row.items() if specimen.get(key) is None}
+                unseen = {key for key, value in specimen.items() if value is None}
+                check_width(len(specimen))
+    return specimen
+
+
 @dataclass
 class Shape:
     """The columns of some JSON rows, and how the reader brings each row into their order.
 
     `positions` names the values of a row as it is sent. `names` has each list's items in place of the list.
+    With a `specimen`, an object may lack any of its keys.
     """
 
     source: JsonRows
     wanted: Wanted
     origin: Origin
+    specimen: dict[str, Any] | None = None
     lists: dict[str, list[str]] = field(default_factory=dict)  # the columns that each list becomes
 
     def __post_init__(self) -> None:
         head = next(pieces(self.source.rows, long_integers=False))
-        self._check_row(0, head[0])
+        if self.origin.skipped is None:
+            self._check_row(0, head[0])
+        if self.specimen:
+            head = [head[0] if isinstance(head[0], list) else self.specimen, self.specimen, *head]
         self.positions = self._positions(head[0])
         self.needs_same_keys = self.wanted.features is None and not self.source.feature_names
         if self.wanted.features is None:
@@ -50,7 +75,7 @@ class Shape:
         """Pieces of rows, each row with a value per name."""
         start = 0
         for piece in pieces(self.source.rows, long_integers):
-            yield self._at_once(piece) or [self._align(row, values) for row, values in enumerate(piece, start)]
+            yield self._at_once(piece) or [self._align_or_skip(row, values) for row, values in enumerate(piece, start)]
             start += len(piece)
 
     def cells(self, name: str, values: list[Any]) -> list[Any]:
@@ -63,7 +88,7 @@ class Shape:
         if isinstance(first, dict) and not self.source.feature_names and self.wanted.features is None:
             check_width(len(first))
             return list(first)
-        return self.wanted.positions(self.source.feature_names, len(first))
+        return self.wanted.positions(self.source.feature_names, len(first) if isinstance(first, list | dict) else 0)
 
     def _list_lengths(self, head: Sequence[Any]) -> dict[str, int]:
         """A column holds lists if its first value is one."""
@@ -89,7 +114,9 @@ class Shape:
         if extra:
             available = set(names).union(*(row for row in head if isinstance(row, dict)))
             if self.wanted.features:
-                available |= self.wanted.nested  # a model's metadata may first appear in a later piece
+                available |= self.wanted.nested.difference(
+                    self.wanted.kept
+                )  # a model's metadata may first appear in a later piece
             names += [name for name in extra if name in available]
             names = list(dict.fromkeys(names))
         check_width(len(names))
@@ -142,6 +169,14 @@ class Shape:
                 return None
         return [list(chain.from_iterable(row)) for row in zip(*parts, strict=True)]
 
+    def _align_or_skip(self, row: int, values: Any) -> Sequence[Any]:
+        try:
+            return self._align(row, values)
+        except Invalid as error:
+            self.origin.reject(row, error)
+        kept = {name: values.get(name) for name in self.wanted.kept} if isinstance(values, dict) else {}
+        return list(map(kept.get, self.names))
+
     def _align(self, row: int, values: Any) -> Sequence[Any]:
         self._check_row(row, values)
         if isinstance(values, list) and len(values) != len(self.positions):
@@ -152,6 +187,8 @@ class Shape:
         for name in [name for name in self.lists if name in named]:
             named.update(self._items(row, name, named.pop(name)))
         lacking = [name for name in self.names if name not in named and name not in self.wanted.unmeasured]
+        if lacking and self.specimen:
+            lacking = [name for name in lacking if name not in self.specimen and list_name(name) not in self.specimen]
         if lacking:
             raise self._lacks(row, lacking)
         if self.needs_same_keys:
@@ -164,6 +201,8 @@ class Shape:
         items = self.lists[name]
         if value is None:
             return dict.fromkeys(items)
+        if isinstance(value, str):
+            value = parsed_vectors(pl.Series([value])).to_list()[0] or value
         if not isinstance(value, list) or len(value) != len(items):
             found = f"a list of {len(value)}" if isinstance(value, list) else "a single value"
             problem = f"has {found} in '{shorten(name)}'; send a list of {len(items)} in every row"
@@ -174,11 +213,15 @@ class Shape:
         return zip(items, value, strict=True)
 
     def _check_row(self, row: int, values: Any) -> None:
+        if isinstance(values, Invalid):  # a line that did not parse
+            raise values
         if not isinstance(values, list | dict):
             problem = "is a single value; send each row as an array or an object, as in [[1, 2], [3, 4]]"
             raise self._error(row, problem, "expected an array or an object")
 
-    def _lacks(self, row: int, names: list[str], aside: str = "") -> Invalid:
+    def _lacks(self, row: int, names: list[str], aside: str = "") -> Exception:
+        if self.origin.syntax == "typed" and self.specimen is None:
+            return UnevenKeys()
         lacking = listing([f"'{name}'" for name in dict.fromkeys(map(list_name, names))])
         rule = "every row needs the same keys"
         if self.wanted.features:

@@ -50,16 +50,18 @@ class ColumnBuilder:
     def add(self, values: Sequence[Any]) -> None:
         types = set(map(type, values)) - {NoneType}
         if not types <= _DTYPES.keys():
-            self._refuse(values)
+            return self.add(self._without_problems(values))
         try:
             self.parts.append(self._series(values, types))
         except (OverflowError, TypeError, ValueError):
-            self._refuse(values)
-            raise
+            if not any(map(_problem, values)):
+                raise
+            return self.add(self._without_problems(values))
         self.count += len(values)
         if self.check_early and self.count < self.length and not types <= self.types:
             self.types |= types
             self.check_early(self.finish())
+        return None
 
     def finish(self) -> Column:
         dtypes = {part.dtype for part in self.parts} - {pl.Null()}
@@ -90,22 +92,27 @@ class ColumnBuilder:
     def _numbers(self, values: Sequence[Any]) -> pl.Series:
         numbers = np.fromiter(values, np.float64, len(values))
         ordinary = np.count_nonzero(np.abs(numbers) < float(INTEGER_LIMIT))
-        if ordinary + values.count(None) < len(values):
-            self._refuse(values)
+        if ordinary + values.count(None) < len(values) and any(map(_problem, values)):
+            raise ValueError("a number is not finite, or past 64 bits")
         return pl.Series(numbers, nan_to_null=True)
 
-    def _refuse(self, values: Sequence[Any]) -> None:
-        """Raises for the first value that no column can hold, if there is one."""
-        for row, value in enumerate(values, self.count):
+    def _without_problems(self, values: Sequence[Any]) -> list[Any]:
+        """Rejects the row of each value that no column can hold, and gives null in its place."""
+        kept = list(values)
+        for place, value in enumerate(values):
             problem = _problem(value)
-            if problem is None:
-                continue
-            where = self.origin.column_phrase(self.name)
-            detail = f"{self.origin.place(row)} has {problem.found} in {where}; {problem.advice}."
-            faults = [self.origin.fault(row, self.name, problem.advice)]
-            if isinstance(value, list | dict):
-                raise UnusableColumn(self.name, detail, faults)
-            raise Invalid(detail, faults)
+            if problem:
+                self.origin.reject(self.count + place, self._error(self.count + place, value, problem))
+                kept[place] = None
+        return kept
+
+    def _error(self, row: int, value: Any, problem: _Problem) -> Invalid:
+        where = self.origin.column_phrase(self.name)
+        detail = f"{self.origin.place(row)} has {problem.found} in {where}; {problem.advice}."
+        faults = [self.origin.fault(row, self.name, problem.advice)]
+        if isinstance(value, list | dict):
+            return UnusableColumn(self.name, detail, faults)
+        return Invalid(detail, faults)
 
 
 def _problem(value: Any) -> _Problem | None:

@@ -14,10 +14,12 @@ from knn_service.tables.source import JsonRows
 from knn_service.tables.untyped import CELL_BYTES, Column, Origin, UntypedTable, Wanted, no_rows
 
 
-def read_json(source: JsonRows, wanted: Wanted, origin: Origin | None = None) -> UntypedTable:
+def read_json(
+    source: JsonRows, wanted: Wanted, origin: Origin | None = None, specimen: dict[str, Any] | None = None
+) -> UntypedTable:
     if not len(source.rows):
         raise no_rows()
-    shape = Shape(source, wanted, origin or Origin("json"))
+    shape = Shape(source, wanted, wanted.applied_to(origin or Origin("json")), specimen)
     in_matrix = [name for name in shape.names if wanted.reads(name) and wanted.may_be_float(name)]
     other_count = len(shape.names) - len(in_matrix)
     work.reserve(len(source.rows) * (8 * len(in_matrix) + CELL_BYTES * other_count))
@@ -82,7 +84,9 @@ def _separate_column(values: Sequence[Any] | None, field: str, shape: Shape) -> 
     if len(values) != length:
         detail = f"There are {length} rows and {len(values)} {field}; send one for each row."
         raise Invalid(detail, [Fault(field, f"expected {length} values, got {len(values)}")])
-    builder = ColumnBuilder(field, Origin("json", field=field), length, shape.wanted.check_early)
+    builder = ColumnBuilder(
+        field, shape.wanted.applied_to(Origin("json", field=field)), length, shape.wanted.check_early
+    )
     for piece in pieces(values):
         builder.add(piece)
     return builder.finish()

@@ -93,7 +93,7 @@ function numberAxis(feature) {
   const valueAt = (position) => fromNumber(feature, position, spanOf(feature) * PRECISION);
   return {
     ...range(feature.name, feature),
-    scaleOptions: feature.type === "datetime" && { ticks: { autoSkipPadding: 16, callback: valueAt } },
+    scaleOptions: feature.type !== "number" && { ticks: { autoSkipPadding: 16, callback: valueAt } },
     locate: (values) => numberOf(feature, values),
     moved: (values, position) => values.with(feature.place, valueAt(position)),
   };

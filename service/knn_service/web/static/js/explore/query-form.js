@@ -45,11 +45,11 @@ export function createQueryForm(features, initial, onChange) {
 function attributesOf({ type, place }) {
   const common = { autocomplete: "off", placeholder: "missing" };
   if (type === "number") return { ...common, type: "number", step: "any" };
-  return type === "category" ? { ...common, list: `categories-${place}` } : { ...common, title: "Such as 2024-05-31" };
+  return type === "datetime" ? { ...common, title: "Such as 2024-05-31" } : { ...common, list: `categories-${place}` };
 }
 
-function suggestions({ categories, place }) {
-  const known = categories?.filter((value) => value !== null).slice(0, MOST_SUGGESTIONS);
+function suggestions({ categories, order, place }) {
+  const known = (order ?? categories)?.filter((value) => value !== null).slice(0, MOST_SUGGESTIONS);
   return (
     known &&
     h(

@@ -14,12 +14,14 @@ export const named = (model, values) =>
 /** Dates count in seconds. The service's are in UTC, which JavaScript assumes only if told. */
 export function toNumber(feature, value) {
   if (value === null) return NaN;
+  if (feature.order) return feature.order.map(String).indexOf(String(value));
   if (feature.type !== "datetime") return Number(value);
   return Date.parse(/T[\d:.]+$/.test(value) ? `${value}Z` : value) / 1000;
 }
 
 /** The value at `number`, with no more digits than are needed to tell it from one that is `precision` away. */
 export function fromNumber(feature, number, precision) {
+  if (feature.order) return feature.order[Math.max(0, Math.min(feature.order.length - 1, Math.round(number)))];
   if (feature.type === "datetime") {
     const written = new Date(Math.max(FIRST_DATE_MS, Math.min(LAST_DATE_MS, Math.round(number) * 1000))).toISOString();
     return written.slice(0, precision >= DAY_S / 4 ? 10 : 19);

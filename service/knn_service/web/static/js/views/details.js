@@ -33,6 +33,7 @@ function featureRow(feature) {
   const cells = {
     number: () => ["number", count(missing), amount(center), amount(scale)],
     datetime: () => ["date", count(missing), fromNumber(feature, center, DAY_S), `${amount(scale / DAY_S)} days`],
+    ordered: () => [`ordered: ${listing(feature.order.map(String), 8)}`, count(missing), amount(center), amount(scale)],
     category: () => [counted(feature.n_categories, "category", "categories"), count(missing), "–", "–"],
   };
   return h(

@@ -35,6 +35,7 @@ const INFERRED = {
   number: "number",
   category: "category",
   datetime: "date",
+  ordered: "ordered category",
   id: "row id",
   metadata: "not measured",
   empty: "empty",

@@ -1,0 +1,60 @@
+"""Telling a header from a row, and how the file's writer quotes."""
+
+import re
+from collections.abc import Sequence
+
+from knn_service.tables.values.markers import AMONG_NUMBERS
+
+NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+MOST_COLUMNS = 200  # to judge by
+_FIGURES = re.compile(r"[-+$€£(]*\d[-\d.,:/ T%)]*([eE][-+]?\d+)?")  # a number, an amount, a date or a time
+_YEAR = re.compile(r"(19|20)\d\d(-\d\d)?")
+_MARKERS = frozenset(AMONG_NUMBERS)
+_BARE_IN_R = re.compile(r"NA|NaN|-?Inf|TRUE|FALSE|[-+\d.,: e]*")
+
+
+def is_data(cells: list[str]) -> bool:
+    """A third of a header's names are rarely numbers, unless pandas numbered the columns."""
+    numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
+    return 3 * len(numbers) >= len(cells) and not _is_numbering(numbers)
+
+
+def resembles_rows(cells: list[str], below: Sequence[list[str]]) -> bool:
+    """Whether a line is one more row like those below it.
+
+    A word above a column of figures makes it a header. Failing that, figures above figures make it a row, and so does
+    a cell that comes again in its own column.
+    """
+    rows = [row for row in below if len(row) == len(cells) and row != cells]
+    if not rows or _is_numbering([cell for cell in cells if NUMBER.fullmatch(cell)]):
+        return False
+    signs = letters = 0
+    for cell, column in zip(cells[:MOST_COLUMNS], zip(*rows, strict=True), strict=False):
+        values = [value for value in column if value not in _MARKERS]
+        if cell in _MARKERS or not values:
+            continue
+        if all(map(_FIGURES.fullmatch, values)):
+            if not _FIGURES.fullmatch(cell):
+                return False
+            signs += not _YEAR.fullmatch(cell) or all(map(_YEAR.fullmatch, values))
+        elif cell in values:
+            signs += len(cell) > 1
+            letters += len(cell) == 1  # the column y may hold y and n
+    return signs > 0 or letters > max(1, min(len(cells), MOST_COLUMNS) // 3)
+
+
+def is_quoted_as_r_does(head: bytes, separator: str) -> bool:
+    """Whether these first rows quote all of their text, and no number but their row names."""
+    if b'"' not in head:
+        return False
+    end = re.escape(separator) + r"\r\n"
+    text = head.decode(errors="ignore")
+    text = text[: text.rfind("\n") + 1] or text
+    bare = re.findall(rf"[^{end}]+", re.sub(r'"[^"]*"', "", text))
+    if bare:
+        return all(map(_BARE_IN_R.fullmatch, bare))
+    return not re.search(rf'{re.escape(separator)}"[-+.\d]+"', text)
+
+
+def _is_numbering(numbers: list[str]) -> bool:
+    return len(numbers) > 1 and numbers == [str(place) for place in range(len(numbers))]
