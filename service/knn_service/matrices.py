@@ -21,6 +21,17 @@ def row_slices(shape: Sequence[int], cells: int = PIECE_CELLS) -> Iterator[slice
         yield rows
 
 
+def column_ends(choose: np.ufunc, matrix: np.ndarray) -> np.ndarray:
+    """`choose.reduce(matrix)`, with many short rows taken as one, since NumPy pays for each row."""
+    width = matrix.shape[1]
+    together = max(1, 1024 // width)
+    whole = len(matrix) - len(matrix) % together
+    if not whole:
+        return choose.reduce(matrix)
+    ends = choose.reduce(matrix[:whole].reshape(-1, together * width)).reshape(together, width)
+    return choose.reduce(np.vstack([ends, matrix[whole:]]))
+
+
 def holds(dtype: type[np.generic], matrix: np.ndarray) -> bool:
     """Whether `dtype` loses nothing of the values."""
     with np.errstate(invalid="ignore", over="ignore"):

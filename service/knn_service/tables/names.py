@@ -20,7 +20,7 @@ _COUNTER = re.compile(
 )
 _MEASURE = re.compile(
     r"(?i)[tyz]|x|x?\d+|.*\[\d+\]"
-    r"|(?:.*[\W_])?(?:time|second|minute|hour|day|week|month|quarter|year|period|step|epoch|cycle|age)s?"
+    r"|(?:.*[\W_])?(?:time|second|minute|hour|day|week|month|quarter|year|period|step|epoch|cycle|round|rank|age)s?"
 )
 
 

@@ -33,6 +33,7 @@ Mark = Literal[".", ","]
 
 CELL_BYTES = 32  # the memory that is claimed for a cell outside the matrix
 REASON_BYTES = 400  # and for the reason why a row is skipped
+FEW_TEXTS = 500
 
 
 class UnusableColumn(Invalid):
@@ -202,6 +203,18 @@ class Column:
     mixed_numbers: pl.Series | None = None
     quoted: pl.Series | None = None  # in a file that quotes text as R does: which markers, such as NA, are text
     sent: pl.Series | None = None  # in a typed file: the cells in their own type, which may say more
+
+    @cached_property
+    def few_texts(self) -> set[str] | None:
+        """The distinct texts, if they are so few that Python looks at them sooner than polars does at the cells."""
+        cells = self.cells
+        if cells.dtype != pl.String:
+            return None
+        if len(cells) > FEW_TEXTS:
+            if 2 * cells.head(FEW_TEXTS).n_unique() > FEW_TEXTS:
+                return None
+            cells = cells.unique()
+        return set(cells.to_list()) - {None} if len(cells) <= FEW_TEXTS else None
 
     def refuse(self, wrong: pl.Series, problem: str, advice: str) -> None:
         """Raise if `wrong` marks any cell: `Row 3 has "x" in column 'width', <problem>. <advice>.`"""

@@ -243,3 +243,8 @@ def test_vectors_that_numpy_shortened_or_that_are_uneven_are_refused(m):
 def test_no_message_advises_categorical_for_what_is_no_category(m, cells):
     answer = m.put(sent_as("csv", {"x": cells, "y": ["a"] * len(cells)}))
     assert "categorical" not in problem(answer, 422)
+
+
+def test_json_takes_the_padded_names_of_the_training_file(m):
+    m.fit_csv("a, b, y\n1, 1, low\n9, 9, high\n")
+    assert m.ask("json", {"a": ["9"], " b": [" 9"]})["predictions"] == ["high"]

@@ -45,6 +45,8 @@ def _as_measured(sent: Column, untyped: UntypedTable, *, is_listed: bool) -> Typ
         return measured.ordered_by_type(sent, own_type.categories.to_list())
     if own_type == pl.Duration:
         return measured.duration(missing.among_numbers(sent))
+    if not shapes.may_be_measured(sent):
+        return None
     column = missing.among_numbers(sent)
     if not is_listed and sent.mixed_numbers is not None and sent.mixed_numbers.count():
         measured.refuse_strays(sent)

@@ -12,7 +12,15 @@ from knn_service.tables.values import convert, dates, durations, numbers
 SHORTEST_CODE = 3  # months, days and hours are padded to two digits
 LONGEST_CODE = 64
 PROSE_CHARACTERS = 40
+_DIGIT = re.compile("[0-9]")
 _CLOCK_NAME = re.compile(r"(?i)time|hour|hhmm")
+
+
+def may_be_measured(sent: Column) -> bool:
+    """False for text without a digit, which saves most categories the tests below."""
+    if sent.few_texts is not None:
+        return any(map(_DIGIT.search, sent.few_texts))
+    return sent.cells.dtype != pl.String or bool(sent.cells.str.contains("[0-9]").any())
 
 
 def holds_numbers(column: Column, *, had_markers: bool) -> bool:

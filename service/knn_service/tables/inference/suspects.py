@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from knn_service.errors import MAX_FAULTS, shorten
+from knn_service.matrices import column_ends
 from knn_service.tables.names import is_counter_name, is_measure_name
 from knn_service.tables.table import Notice
 from knn_service.tables.untyped import UntypedTable
@@ -45,7 +46,7 @@ def sentinel_warnings(numbers: np.ndarray, names: Sequence[str]) -> list[Notice]
     warnings: list[Notice] = []
     if not numbers.size:
         return warnings
-    for ends in (np.fmin.reduce(numbers), np.fmax.reduce(numbers)):
+    for ends in (column_ends(np.fmin, numbers), column_ends(np.fmax, numbers)):
         for place in np.flatnonzero(_may_be_nines(ends)).tolist():
             shown = scalar_text(float(str(ends[place])))
             if _NINES.fullmatch(shown) and _stands_apart(numbers[:, place], ends[place]):

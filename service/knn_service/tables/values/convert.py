@@ -120,10 +120,17 @@ def loose_dates(column: Column, day_first: bool, last_year: int | None = None) -
         return dates.moment_seconds(cells)
     if cells.dtype != pl.String:
         return cells.clear(len(cells)).cast(pl.Float64)
-    return dates.spelled_seconds(cells, day_first, last_year or dates.LAST_YEAR)
+    last_year = last_year or dates.LAST_YEAR
+    if column.few_texts is None or 2 * len(column.few_texts) > len(cells):
+        return dates.spelled_seconds(cells, day_first, last_year)
+    distinct = pl.Series(list(column.few_texts), dtype=pl.String)
+    seconds = dates.spelled_seconds(distinct, day_first, last_year)
+    return cells.replace_strict(distinct, seconds, default=None, return_dtype=pl.Float64)
 
 
 def has_day_order(column: Column) -> bool:
+    if column.few_texts is not None:
+        return any(map(dates.starts_in_either_order, column.few_texts))
     return column.cells.dtype == pl.String and dates.depends_on_order(column.cells)
 
 
@@ -186,6 +193,9 @@ def as_codes(column: Column, kind: Kind, digits: int) -> pl.Series:
 
 def as_categories(column: Column, kind: Kind) -> pl.Series:
     """`category_text` of every cell. Where categories are numbers, the text 1.0 is 1."""
+    few = column.few_texts
+    if kind == "text" and few is not None and all(category_text(text.strip()) == text for text in few):
+        return column.cells
     column = unpadded(column)
     cells = column.cells
     is_written = column.origin.syntax == "text" or (cells.dtype == pl.String and column.origin.conventions.rules > 1)

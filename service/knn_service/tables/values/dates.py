@@ -91,6 +91,10 @@ def depends_on_order(text: pl.Series) -> bool:
     return bool(text.str.strip_chars().str.contains(_EITHER_ORDER).any())
 
 
+def starts_in_either_order(cell: str) -> bool:
+    return bool(re.match(_EITHER_ORDER, cell.strip()))
+
+
 def are_months(text: pl.Series) -> pl.Series:
     """Whether each cell is shaped like a month or a quarter, as the season 2010-11 is too."""
     return text.str.strip_chars().str.to_lowercase().str.contains(_ANY_MONTH)

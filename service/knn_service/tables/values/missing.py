@@ -12,6 +12,7 @@ from knn_service.tables.values.markers import AMONG_NUMBERS, ANYWHERE, FIRST_RUL
 
 # North America and Namibia among regions and countries, and sodium among elements.
 _CODES = {"NA": r"^[A-Z]{2}$", "na": r"^[a-z]{2}$", "Na": r"^[A-Z][a-z]?$"}
+_ALL = frozenset(AMONG_NUMBERS)
 _NONE = Markers()
 
 
@@ -19,7 +20,12 @@ def markers_of(column: Column) -> Markers | None:
     """What the markers mean in a training column of text; None if there is nothing to remember."""
     if column.cells.dtype != pl.String:
         return None
-    cells = column.cells.str.strip_chars()
+    cells = column.cells
+    if column.quoted is None and column.few_texts is not None:
+        if not any(len(text.strip()) <= 2 or text.strip() in _ALL for text in column.few_texts):
+            return None
+        cells = pl.Series(sorted(column.few_texts), dtype=pl.String)
+    cells = _stripped(cells, column)
     is_marker = cells.is_in(AMONG_NUMBERS)
     found = set(cells.filter(is_marker).unique()) - {""}
     others = cells.filter(~is_marker)
@@ -60,6 +66,10 @@ def among_numbers(column: Column) -> Column:
     return _without(column, AMONG_NUMBERS)
 
 
+def _stripped(cells: pl.Series, column: Column) -> pl.Series:
+    return cells if column.origin.syntax == "text" else cells.str.strip_chars()
+
+
 def _code_markers(others: pl.Series) -> set[str]:
     """The markers that would be one more code among these values."""
     if others.is_empty():
@@ -72,8 +82,11 @@ def _without(column: Column, markers: list[str]) -> Column:
     """With null for these texts, and for the caller's own markers."""
     conventions = column.origin.conventions
     cells = column.cells
+    few = column.few_texts
+    if few is not None and not conventions.missing and set(map(str.strip, few)).isdisjoint(markers):
+        return column
     if cells.dtype == pl.String and (markers or conventions.missing):
-        cells = cells.str.strip_chars()
+        cells = _stripped(cells, column)
         gone = cells.is_in([*markers, *conventions.missing])
         if conventions.sentinels:
             gone |= cells.cast(pl.Float64, strict=False).is_in(conventions.sentinels)

@@ -184,6 +184,8 @@ class Shape:
             count = counted(len(values), "value")
             raise self._error(row, f"has {count}; {rule}", f"expected {len(self.positions)} values, got {len(values)}")
         named = self._by_name(values)
+        if self.wanted.features:  # the training file's header may have been padded
+            named = {key.strip(): value for key, value in named.items()} | named
         for name in [name for name in self.lists if name in named]:
             named.update(self._items(row, name, named.pop(name)))
         lacking = [name for name in self.names if name not in named and name not in self.wanted.unmeasured]
