@@ -73,3 +73,45 @@ REGRESSION: dict[str, Callable[[], pd.DataFrame]] = {
     "concrete": partial(_from_r, "modeldata", "concrete", "compressive_strength"),
     "college": partial(_from_r, "ISLR", "College", "Outstate"),
 }
+
+
+# Mixed business tables, on which boosting is the peer. Each is cut to at most 15,000 rows.
+BUSINESS_CLASSES: dict[str, Callable[[], pd.DataFrame]] = {
+    name: partial(_from_r, package, name, label, *dropped)
+    for package, name, label, *dropped in (
+        ("modeldata", "credit_data", "Status"),
+        ("modeldata", "lending_club", "Class"),
+        ("modeldata", "mlc_churn", "churn"),
+        ("modeldata", "attrition", "Attrition"),
+        ("modeldata", "hpc_data", "class"),
+        ("modeldata", "wa_churn", "churn"),
+        ("ISLR", "Caravan", "Purchase"),
+        ("ISLR", "Default", "default"),
+        ("AER", "HMDA", "deny"),
+        ("modeldata", "stackoverflow", "Remote"),
+        ("modeldata", "ad_data", "Class"),
+        ("AER", "HealthInsurance", "insurance"),
+        ("AER", "SwissLabor", "participation"),
+        ("AER", "ResumeNames", "call", "name"),
+        ("AER", "SmokeBan", "smoker"),
+        ("carData", "Arrests", "released"),
+        ("carData", "BEPS", "vote"),
+    )
+}
+BUSINESS_AMOUNTS: dict[str, Callable[[], pd.DataFrame]] = {
+    name: partial(_from_r, package, name, label, *dropped)
+    for package, name, label, *dropped in (
+        ("modeldata", "ames", "Sale_Price"),
+        ("modeldata", "concrete", "compressive_strength"),
+        ("ggplot2", "diamonds", "price"),
+        ("ISLR", "Wage", "wage", "logwage", "region"),
+        ("modeldata", "hotel_rates", "avg_price_per_room", "arrival_date"),
+        ("modeldata", "Sacramento", "price"),
+        ("modeldata", "deliveries", "time_to_delivery"),
+        ("AER", "CPS1988", "wage"),
+        ("Ecdat", "Computers", "price"),
+        ("mosaicData", "SaratogaHouses", "price"),
+        ("ISLR", "Carseats", "Sales"),
+    )
+}
+AMOUNTS = REGRESSION | BUSINESS_AMOUNTS

@@ -15,7 +15,7 @@ from knn_service.errors import Invalid, refusal
 from knn_service.media_types import PARQUET
 from knn_service.model import Choices, FitOptions, Model, describe, export_model, import_model
 from knn_service.predict import PredictOptions, Predictor, Result, ResultColumn, SearchOptions
-from knn_service.quality.options import TuneOptions
+from knn_service.quality.options import ScoreOptions, SuspectOptions, TuneOptions
 from knn_service.tables import (
     Notice,
     ReadOptions,
@@ -86,12 +86,16 @@ class KNN:
         result = self._result(PredictOptions, X, options)
         return {name: column.to_list() for name, column in result.columns().items()} | {"warnings": result.warnings}
 
-    def evaluate(self, X: Any = None, y: Any = None) -> dict[str, Any]:
+    def evaluate(self, X: Any = None, y: Any = None, **options: Any) -> dict[str, Any]:
         """Scores on labeled rows or, with none, on the training rows, each left out in turn."""
         if X is None and y is not None:
             raise refusal("rows", "Labels need their rows; give both, or neither for leave-one-out.")
         table = None if X is None else apply_schema(self._source(X, y), self.model_.schema, "evaluate")
-        return quality.evaluate(self.model_, table).model_dump()
+        return quality.evaluate(self.model_, table, validated(ScoreOptions, _fields(options))).model_dump()
+
+    def suspects(self, **options: Any) -> list[dict[str, Any]]:
+        """The training rows that are most likely to be mislabeled, at most `limit` of them."""
+        return quality.suspects(self.model_, validated(SuspectOptions, _fields(options)).limit).model_dump()["rows"]
 
     def score(self, X: Any, y: Any = None) -> float:
         """Accuracy, or R² for regression."""
@@ -100,7 +104,7 @@ class KNN:
     def tune(self, **options: Any) -> dict[str, Any]:
         """Search for better settings, for `time_budget_s` seconds at most. With `apply=True`, take them on."""
         request = validated(TuneOptions, _fields(options))
-        tuning = quality.tune(self.model_, request.time_budget_s)
+        tuning = quality.tune(self.model_, request)
         if request.apply:
             self._model = self.model_.refit(tuning.best)
             self.set_params(**tuning.best.model_dump(exclude_unset=True))

@@ -27,7 +27,7 @@ _sleepers = machine.Sleepers()
 
 @dataclass
 class Job:
-    """`claim(bytes)` raises `OutOfSpace` if that much more memory may not be used until the job ends.
+    """`claim(bytes)` raises `OutOfSpace` if that much more memory may not be used. A negative claim gives some back.
 
     The work ends at its next checkpoint once `stopped` is set, or `time.monotonic()` has passed `deadline`.
     """
@@ -35,6 +35,7 @@ class Job:
     claim: Callable[[int], None] = lambda size: None
     stopped: threading.Event = field(default_factory=threading.Event)
     deadline: float = math.inf
+    on_progress: Callable[[str, float], None] | None = None
 
 
 _job: ContextVar[Job | None] = ContextVar("job", default=None)
@@ -60,11 +61,46 @@ def checkpoint() -> None:
         raise Cancelled("The caller went away before the work was done.")
 
 
+def report(stage: str, fraction: float) -> None:
+    """Tell a caller who listens what was just done, and how far the work is, from 0 to 1."""
+    job = _job.get()
+    if job and job.on_progress:
+        job.on_progress(stage, fraction)
+
+
 def reserve(size: int) -> None:
     """Say that this job is about to hold `size` more bytes."""
     job = _job.get()
     if job:
         job.claim(size)
+
+
+@contextmanager
+def holding(size: int) -> Iterator[None]:
+    """`reserve`, until the block ends."""
+    job = current_job()
+    job.claim(size)
+    try:
+        yield
+    finally:
+        job.claim(-size)
+
+
+@contextmanager
+def temporarily(deadline: float = math.inf) -> Iterator[None]:
+    """Work whose results are dropped when the block ends, and so are its claims. It may have a deadline of its own."""
+    outer = current_job()
+    claims: list[int] = []
+
+    def claim(size: int) -> None:
+        outer.claim(size)
+        claims.append(size)
+
+    try:
+        with running(Job(claim, outer.stopped, min(outer.deadline, deadline))):
+            yield
+    finally:
+        outer.claim(-sum(claims))
 
 
 def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

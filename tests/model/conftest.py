@@ -1,5 +1,5 @@
 import pytest
-from knn_service.model import Choices, Model
+from knn_service.model import Choices, Model, explain
 from knn_service.tables import JsonRows, Roles, apply_schema, infer_table
 
 
@@ -19,10 +19,13 @@ class Fitted:
         return self.vote(rows, **options).labels()
 
     def explain(self, row, **options):
-        return self.vote([row], **options).explanations(self.queries([row]).points)[0]["neighbors"]
+        queries = self.queries([row])
+        return explain(self.model.rows, self.vote([row], **options), queries.points, queries.values, 100)[0][
+            "neighbors"
+        ]
 
     def nearest(self, rows, **options):
-        distances, numbers = self.vote(rows, **options).neighbors
+        distances, numbers, *_ = self.vote(rows, **options).neighbors
         return self.model.rows.ids(numbers).tolist(), distances.tolist()
 
     def add(self, rows, labels, row_ids=None):

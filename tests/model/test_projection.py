@@ -3,9 +3,8 @@ import polars as pl
 import pytest
 from knn_service.errors import Invalid
 from knn_service.model import export_model, import_model
-from knn_service.model.projection import id_hashes
-from knn_service.quality import evaluate
-from knn_service.quality.scoring import fair_rows
+from knn_service.model.hashing import id_hashes
+from knn_service.quality import evaluate, evaluate_each
 from knn_service.tables import File
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
@@ -17,7 +16,7 @@ NCA = {"method": "nca", "dimensions": 2}
 
 
 def held_out(model):
-    return set(model.rows.ids(fair_rows(model)).tolist())
+    return set(evaluate_each(model)["id"])
 
 
 @pytest.mark.parametrize("shape", [(200, 8), (10, 40)])
@@ -32,7 +31,7 @@ def test_principal_components_equal_scikit_learns(shape):
 def test_more_components_than_rows_keep_every_distance():
     rows, labels = coin_flips(5, 9)
     models = fit(rows, labels), fit(rows, labels, projection={"method": "pca", "dimensions": 8})
-    plain, projected = (model.leave_one_out(np.arange(5), 4).distances for model in models)
+    plain, projected = (model.neighbors(model.rows.points(np.arange(5)), 5).distances for model in models)
     assert projected == pytest.approx(plain)
 
 

@@ -1,7 +1,9 @@
 """Seeded tables whose best model is known, and short ways to fit and ask."""
 
 import numpy as np
+from knn_service import quality
 from knn_service.model import Choices, Model
+from knn_service.quality.options import TuneOptions
 from knn_service.tables import JsonRows, Roles, apply_schema, infer_table
 
 
@@ -43,3 +45,7 @@ def overlapping(count, classes, seed=0):
 def coin_flips(count, features, seed=0):
     generator = np.random.default_rng(seed)
     return generator.normal(size=(count, features)), generator.integers(2, size=count)
+
+
+def tune(model, seconds=600, on_progress=lambda progress: None, **options):
+    return quality.tune(model, TuneOptions(time_budget_s=seconds, **options), on_progress)

@@ -3,7 +3,7 @@ import pytest
 from knn_service import work
 from knn_service.errors import Cancelled, Invalid
 from knn_service.model import Choices
-from knn_service.quality import evaluate, scoring
+from knn_service.quality import evaluate, split
 from sklearn import metrics
 
 from tests.quality.support import coin_flips, fit, labeled, overlapping, vote, wave
@@ -12,7 +12,7 @@ from tests.reference import scan
 
 @pytest.mark.parametrize("p", [1, 2, 3])
 def test_leave_one_out_equals_a_separate_scan_for_each_row(p, monkeypatch):
-    monkeypatch.setattr(scoring, "CELLS_AT_ONCE", 500)
+    monkeypatch.setattr(split, "CELLS_AT_ONCE", 500)
     generator = np.random.default_rng(p)
     rows, labels = generator.integers(3, size=(90, 2)).astype(float), generator.normal(size=90)
     nearest = [scan(rows, rows[[row]], 30, p, among=np.delete(np.arange(90), row))[1][0] for row in range(90)]

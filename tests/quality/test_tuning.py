@@ -3,11 +3,9 @@ import pytest
 from knn_service import work
 from knn_service.errors import Cancelled, OutOfSpace
 from knn_service.model import Choices
-from knn_service.quality import evaluate, tune, tuning
-from knn_service.quality.cross_validation import CrossValidation
-from knn_service.quality.recipes import grid_recipes
+from knn_service.quality import evaluate, tuning
 
-from tests.quality.support import coin_flips, fit, labeled, overlapping, ring, wave
+from tests.quality.support import coin_flips, fit, labeled, overlapping, ring, tune, wave
 
 AMPLE = 600
 
@@ -87,7 +85,6 @@ def test_regression_is_tuned_on_a_mixed_table_with_gaps():
 
     model = fit(*table(400, 0))
     result = tune(model, AMPLE)
-    assert result.best.feature_weights["x6"] > 3 * result.best.feature_weights["x7"]
     assert result.score == pytest.approx(score_on(model.refit(result.best), *table(2000, 1)), abs=0.03)
     assert result.score > result.current_score + 0.2
 
@@ -145,19 +142,10 @@ def test_memory_is_claimed_for_the_largest_trial_and_a_refusal_ends_the_search()
     model, claims = fit(*ring(100, 2)), []
     with work.running(work.Job(claims.append)):
         tune(model, AMPLE)
-    assert 0 < sum(claims) < 16e6
+    assert 0 < max(np.cumsum(claims)) < 64e6 < sum(claim for claim in claims if claim > 0)
 
     def refuse(size):
         raise OutOfSpace("Full.")
 
     with work.running(work.Job(refuse)), pytest.raises(OutOfSpace):
         tune(model, AMPLE)
-
-
-def test_the_plain_grid_scores_each_scaler_p_weights_and_k():
-    model = fit(*ring(80, 1))
-    validation = CrossValidation(model, model.rows.all(), 80, 10)
-    losses = {recipe.name: validation.run(recipe).losses.sum(axis=0) / 80 for recipe in grid_recipes(model)}
-    assert [len(each) for each in losses.values()] == [20] * 8
-    expected = evaluate(model.refit(Choices(scaler="robust", p=1, k=7)), None).accuracy
-    assert 1 - losses["scaler robust, p=1"][6] == pytest.approx(expected)

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from knn_service import quality
-from knn_service.model import Choices, describe, export_model, import_model, records
+from knn_service.model import Choices, describe, explain, export_model, import_model, records
 from knn_service.registry import Draft
 from knn_service.tables import File, JsonRows, Roles, apply_schema, infer_table
 
@@ -35,11 +35,11 @@ def points_of(model, rows):
 
 
 def answers(model, queries):
-    points, warnings = points_of(model, queries)
+    points, values, warnings, *_ = points_of(model, queries)
     found = [describe(model) | {"memory_bytes": 0}, records(model.rows, model.rows.all()), warnings]
     for where, reach in zip(FILTERS * 2, [None] * 4 + [0.5] * 4, strict=True):
         vote = model.vote(model.neighbors(points, where=where, max_distance=reach))
-        found += [vote.labels(), vote.explanations(points)]
+        found += [vote.labels(), explain(model.rows, vote, points, values, 10)]
         found.append(vote.probabilities() if model.rows.classes else vote.spread())
     vote, covering = (
         model.vote(model.neighbors(points)),

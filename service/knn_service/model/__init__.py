@@ -2,6 +2,7 @@
 
 from knn_service.model.description import describe, summarize
 from knn_service.model.exchange import export_model, import_model
+from knn_service.model.explanation import explain
 from knn_service.model.filters import Where
 from knn_service.model.fitting import FitOptions, LabeledRowOptions
 from knn_service.model.formats import read_state
@@ -9,7 +10,17 @@ from knn_service.model.model import Change, Model, fit_state, with_ids
 from knn_service.model.prediction import Neighbors, Prediction
 from knn_service.model.queries import Queries
 from knn_service.model.records import page, records
-from knn_service.model.settings import MAX_K, Choices, K, ProjectionChoice, Settings, Weights, check_k
+from knn_service.model.settings import (
+    MAX_K,
+    Choices,
+    K,
+    ProjectionChoice,
+    Settings,
+    SplitColumns,
+    Threshold,
+    Weights,
+    check_k,
+)
 from knn_service.model.state import FORMAT, State
 
 __all__ = [
@@ -26,11 +37,14 @@ __all__ = [
     "ProjectionChoice",
     "Queries",
     "Settings",
+    "SplitColumns",
     "State",
+    "Threshold",
     "Weights",
     "Where",
     "check_k",
     "describe",
+    "explain",
     "export_model",
     "fit_state",
     "import_model",

@@ -7,10 +7,13 @@ import numpy as np
 import polars as pl
 
 from knn_service import work
+from knn_service.matrices import row_slices
+from knn_service.model.guide.space import Guide
 from knn_service.model.space import Space
 from knn_service.tables import Table
 
 SORTING_BYTES = 32  # a row
+CELLS_AT_ONCE = 1 << 20
 
 
 class Lookup:
@@ -33,7 +36,16 @@ class Lookup:
 class Block:
     """`targets` are class codes, or the labels as float64. `codes` has an array per categorical feature."""
 
-    def __init__(self, table: Table, codes: list[np.ndarray], classes: np.ndarray | None, space: Space) -> None:
+    scores = np.zeros(0, np.float32)  # under a guide, the first of each row's
+
+    def __init__(
+        self,
+        table: Table,
+        codes: list[np.ndarray],
+        classes: np.ndarray | None,
+        space: Space,
+        keys: Callable[[np.ndarray], np.ndarray],
+    ) -> None:
         assert table.labels is not None and table.ids is not None
         self.ids = table.ids.rechunk()
         self.weights = table.weights
@@ -47,12 +59,38 @@ class Block:
         if codes:
             narrow = [column.astype(np.min_scalar_type(column.max())) for column in codes]
             values = np.column_stack([values, *narrow]).astype(np.result_type(values, np.float32, *narrow), copy=False)
-        points = space.points(values)
+        self.corrections = table.corrections
+        self._n_numeric = space.n_numeric
+        points = self._guided_points(space.guide, values, keys, table.hashes) if space.guide else space.points(values)
         space.check_directions(points, self.ids)
         self.index = space.index(points)
         self._values = values if space.projected else None
-        self._n_numeric = space.n_numeric
         self.lookups: dict[str | None, Lookup] = {}
+
+    def _guided_points(
+        self, guide: Guide, values: np.ndarray, keys: Callable[[np.ndarray], np.ndarray], hashes: np.ndarray | None
+    ) -> np.ndarray:
+        work.reserve(8 * len(values) * len(guide.factors))
+        points = np.empty((len(values), len(guide.factors)), np.float32)
+        for rows in row_slices(values.shape, CELLS_AT_ONCE):
+            own = values[rows]
+            own_keys = keys(self._with_gaps(own, np.arange(rows.start, rows.stop)))
+            points[rows] = guide.training_points(own_keys, own, None if hashes is None else hashes[rows])
+        self.scores = points[:, guide.scores.start].copy()
+        return points
+
+    def _with_gaps(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        values = values.astype(np.float64)
+        if self.gaps is not None:
+            values[:, : self._n_numeric][self.missing(rows)] = np.nan
+        return values
+
+    def unfilled(self, rows: np.ndarray) -> np.ndarray:
+        """The values as float64, with NaN for each gap."""
+        return self._with_gaps(self.values(rows), rows)
+
+    def are_corrections(self, rows: np.ndarray) -> np.ndarray:
+        return np.zeros(rows.shape, bool) if self.corrections is None else self.corrections[rows]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -73,6 +111,11 @@ class Block:
             return np.zeros((len(rows), self._n_numeric), bool)
         return np.unpackbits(self.gaps[rows], axis=1, count=self._n_numeric).view(bool)
 
+    def missing_in(self, place: int, rows: np.ndarray) -> np.ndarray:
+        if self.gaps is None:
+            return np.zeros(len(rows), bool)
+        return self.gaps[rows, place >> 3] & (128 >> (place & 7)) > 0
+
     @cached_property
     def id_array(self) -> np.ndarray:
         return self.ids.to_numpy()
@@ -86,7 +129,15 @@ class Block:
     @cached_property
     def nbytes(self) -> int:
         shared = self.labels is not None and self.labels.dtype == pl.Float64
-        arrays = (self.index, self._values, self.gaps, self.weights, None if shared else self.targets)
+        arrays = (
+            self.index,
+            self._values,
+            self.gaps,
+            self.weights,
+            self.scores,
+            self.corrections,
+            None if shared else self.targets,
+        )
         columns = (self.ids, self.labels, *self.metadata)
         views = sum(16 * len(column) for column in columns if column is not None and column.dtype == pl.String)
         return (

@@ -8,7 +8,7 @@ from knn_service.tables import Feature, shown_category
 
 def summarize(model: Model) -> dict[str, Any]:
     """The part of the description whose size does not grow with the table."""
-    settings = model.settings.model_dump(exclude={"feature_weights"})
+    settings = model.settings.model_dump(exclude={"feature_weights", "tuned"})
     p = settings["p"]
     if isinstance(p, float) and p.is_integer() and p < 2**53:
         settings["p"] = int(p)
@@ -20,6 +20,7 @@ def describe(model: Model) -> dict[str, Any]:
     classes = model.rows.classes
     return summarize(model) | {
         "feature_weights": model.settings.feature_weights,
+        "tuned": model.settings.tuned and model.settings.tuned.model_dump(),
         "label_column": schema.label_column,
         "id_column": schema.id_column,
         "own_ids": schema.id_kind is not None,

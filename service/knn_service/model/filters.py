@@ -87,7 +87,7 @@ def _codes(block: Block, place: int) -> pl.Series:
 
 
 def _ranks(block: Block, place: int) -> pl.Series:
-    return _codes(block, place).scatter(np.flatnonzero(block.missing(np.arange(len(block)))[:, place]), None)
+    return _codes(block, place).scatter(np.flatnonzero(block.missing_in(place, np.arange(len(block)))), None)
 
 
 def _cells(texts: frozenset[str | None], kind: Kind) -> pl.Series:

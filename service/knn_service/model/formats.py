@@ -33,4 +33,10 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     was_inferred = any(warning.get("feature") == id_column for warning in state["warnings"])
     if id_column and is_index_name(id_column) and columns["id_kind"] == "integer" and was_inferred:
         columns["id_kind"] = None
-    return state | {"format": 2, "columns": columns}
+    settings = state["settings"]
+    is_default = {
+        "k": settings["k"] == 3,
+        "weights": settings["weights"] == "uniform",
+        "scaler": not state.pop("scaler_chosen"),
+    }
+    return state | {"format": 2, "columns": columns, "defaults": [name for name in is_default if is_default[name]]}

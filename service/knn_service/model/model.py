@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from knn_service.errors import Fault, Invalid, NotFound, refusal, shorten
+from knn_service.errors import Fault, Invalid, NotFound, listing, refusal, shorten
 from knn_service.model.filters import Where, selection_cost, selections
-from knn_service.model.prediction import Neighbors, Prediction
-from knn_service.model.projection import fit_projection
+from knn_service.model.learning import learn
+from knn_service.model.prediction import Neighbors, Prediction, Rules
+from knn_service.model.projection import Projection, fit_projection, learn_projection
 from knn_service.model.queries import Encoder
 from knn_service.model.rows import NO_ROWS, Rows
-from knn_service.model.scaling import fit_scaling
-from knn_service.model.settings import Choices, Weights, check, check_k, resolve
+from knn_service.model.scaling import Scaling, fit_scaling
+from knn_service.model.settings import DEFAULT_K, VOTE_SETTINGS, Choices, Settings, Weights, check, check_k, resolve
 from knn_service.model.space import Space
 from knn_service.model.state import State
-from knn_service.search import merge
-from knn_service.tables import TRUTH_VALUES, Notice, Table, in_own_spelling
+from knn_service.search import Selection, merge
+from knn_service.tables import TRUTH_VALUES, Notice, Table, category_text, in_own_spelling
 
 REFIT_SHARE = 0.1
 FIRST_CELLS = 1 << 16
@@ -61,7 +63,7 @@ class Model:
     @classmethod
     def fit(cls, table: Table, choices: Choices) -> "Model":
         table = with_ids(table)
-        return cls.restore(fit_state(table, choices), table)
+        return cls.restore(fit_state(table, choices), table)._checked(choices)
 
     @classmethod
     def restore(cls, state: State, table: Table) -> "Model":
@@ -70,12 +72,12 @@ class Model:
         if state.columns.id_column and state.columns.id_kind is None:  # row numbers may have gaps, and start anywhere
             assert table.ids is not None
             state = state.model_copy(update={"next_id": max(state.next_id, int(table.ids.to_numpy().max()) + 1)})
-        space = Space(state.columns, state.settings, state.scaling, state.projection)
+        space = Space(state.columns, state.settings, state.scaling, state.projection, state.guide)
         return cls(state, Rows.of(table, space, classify=state.settings.task == "classification"))
 
     @property
     def nbytes(self) -> int:
-        return self.rows.nbytes + 512 * len(self.schema.features)
+        return self.rows.nbytes + 512 * len(self.schema.features) + (self.state.guide.nbytes if self.state.guide else 0)
 
     @property
     def n_classes(self) -> int:
@@ -83,11 +85,55 @@ class Model:
 
     def refit(self, changes: Choices, rows: np.ndarray | None = None) -> "Model":
         """With these settings changed, on all the rows or on the given row numbers."""
-        return self._refitted(self.rows.table(rows), changes.over(self.state.choices), self.state)
+        choices = self._changed(changes)
+        changed = changes.model_fields_set & set(Choices.model_fields)
+        if rows is None and changed and changed <= VOTE_SETTINGS and not (self.state.guide and choices.k is None):
+            return self.voting_by(choices)._checked(changes)
+        defaults = _defaults(choices) + [name for name in self.state.defaults if name not in changed]
+        model = self._refitted(self.rows.table(rows), choices, self.state.model_copy(update={"defaults": defaults}))
+        return model if rows is not None else model._checked(changes)
+
+    def _changed(self, changes: Choices) -> Choices:
+        metric = changes.metric if "metric" in changes.model_fields_set else self.settings.metric
+        choices = changes.over(self.state.choices_under(metric))
+        if not choices.tuned or "tuned" in changes.model_fields_set:
+            return choices
+        current = changes.over(Choices(**dict(self.settings)))
+        by_hand = {name: value for name, value in current if name != "tuned" and value != getattr(self.settings, name)}
+        return choices.model_copy(update={"tuned": choices.tuned.following(by_hand)})
+
+    def voting_by(self, choices: Choices) -> "Model":
+        """With settings that change no distance, so that nothing is rebuilt."""
+        defaults = {"k": min(DEFAULT_K, self.n_rows), "weights": "tapered" if self.state.guide else "uniform"}
+        voting = {name: getattr(choices, name) or defaults.get(name) for name in VOTE_SETTINGS}
+        settings = self.settings.model_copy(update=voting)
+        check(settings, self.schema, self.n_rows)
+        kept = [name for name in self.state.defaults if getattr(settings, name) == getattr(self.settings, name)]
+        update = {"settings": settings, "defaults": sorted({*kept, *_defaults(choices)})}
+        return Model(self.state.model_copy(update=update), self.rows)
+
+    def _checked(self, choices: Choices) -> "Model":
+        """A threshold is refused for a label that is no class. One whose class is deleted later just lapses."""
+        if choices.threshold and self.rows.classes and not self._rules.threshold:
+            classes = listing(self.rows.classes.ascending)
+            raise refusal(
+                "threshold", f"There is no class '{shorten(choices.threshold.label)}'; the classes are {classes}."
+            )
+        return self
+
+    @property
+    def is_due_for_refit(self) -> bool:
+        """Only a model whose refit was put off is."""
+        return self.state.changed_rows > REFIT_SHARE * self.state.fitted_rows
 
     def _refitted(self, table: Table, choices: Choices, before: State) -> "Model":
         warnings = [warning for warning in before.warnings if warning != NOT_REFITTED]
-        kept = {"fits": before.fits + 1, "next_id": before.next_id, "warnings": warnings}
+        kept = {
+            "fits": before.fits + 1,
+            "next_id": before.next_id,
+            "warnings": warnings,
+            "defaults": sorted(set(before.defaults)),
+        }
         return Model.restore(fit_state(table, choices).model_copy(update=kept), table)
 
     def add(self, table: Table) -> tuple["Model", Change]:
@@ -102,6 +148,8 @@ class Model:
             next_id += len(table)
         elif self.schema.id_kind is None and len(replaced) < len(table):
             raise refusal("row_ids", "This model generates its ids: leave row_ids out, or give ids of rows to replace.")
+        if self.state.guide:
+            table = replace(table, corrections=np.ones(len(table), bool))
         if self.rows.space.cosine:
             self.encoder.of_table(table)  # refuses a zero vector by its place in this request
         state = self.state.model_copy(update={"columns": table.schema, "next_id": next_id})
@@ -176,7 +224,7 @@ class Model:
             changed = max(changed, len(added))
             self.rows.space.check_extent(scaling)
         state = state.model_copy(update={"scaling": scaling, "changed_rows": state.changed_rows + changed})
-        if state.changed_rows <= REFIT_SHARE * state.fitted_rows:
+        if state.guide or state.changed_rows <= REFIT_SHARE * state.fitted_rows:  # a guide is left to the registry
             return self._with(state, removed, added)._with_range_narrowed(self.rows, removed)
         table = self.rows.table_after(removed, added)
         try:
@@ -204,18 +252,36 @@ class Model:
         return Encoder(self.rows, self.state.scaling)
 
     def neighbors(
-        self, points: np.ndarray, k: int | None = None, *, where: Where | None = None, max_distance: float | None = None
+        self,
+        points: np.ndarray,
+        k: int | None = None,
+        *,
+        where: Where | None = None,
+        max_distance: float | None = None,
+        weights: Weights | None = None,
     ) -> Neighbors:
+        """With all that a vote under these `weights` needs."""
         k = k or self.settings.k
-        parts = self.rows.parts
         check_k(k, self.n_rows)
-        among = selections(self.rows, where) if where else [part.selection for part in parts]
+        among = selections(self.rows, where) if where else None
+        if (weights or self.settings.weights) == "tapered":
+            return self.search(points, k + 1, among, max_distance).first(k)
+        return self.search(points, k, among, max_distance)
+
+    def search(
+        self, points: np.ndarray, k: int, among: Sequence[Selection] | None = None, max_distance: float | None = None
+    ) -> Neighbors:
+        parts = self.rows.parts
+        chosen: Sequence[Selection | None] = among or [part.selection for part in parts]
         within = None if max_distance is None else np.full(len(points), max_distance, np.float64)
-        distances, rows = parts[0].block.index.query(points, k, among=among[0], within=within)
+        distances, rows = parts[0].block.index.query(points, k, among=chosen[0], within=within)
         for place in range(1, len(parts)):
             reach = distances[:, -1].copy() if within is None else np.minimum(distances[:, -1], within)
-            later = parts[place].block.index.query(points, k, among=among[place], within=reach)
+            later = parts[place].block.index.query(points, k, among=chosen[place], within=reach)
             distances, rows = merge(distances, rows, *later, parts[place].start)
+        guide = self.rows.space.guide
+        if guide and not self.rows.classes:
+            return Neighbors(distances, rows, None, points[:, guide.scores.start].astype(np.float64))
         return Neighbors(distances, rows)
 
     def cost(self, n_queries: int, k: int, where: Where | None = None) -> float:
@@ -223,7 +289,7 @@ class Model:
         cost = 0.0
         for part in self.rows.parts:
             cost += part.block.index.cost(n_queries, k)
-        if self.settings.class_weights and self.schema.weight_column and "_class_factors" not in vars(self):
+        if self.settings.class_weights and self.schema.weight_column and "_rules" not in vars(self):
             cost += MICROSECONDS_A_WEIGHT * self.n_rows
         if where:
             cost += selection_cost(self.rows, where)
@@ -234,19 +300,23 @@ class Model:
         """Of one query for which no row is ruled out, as when it is about equally far from all of them."""
         return sum(part.block.index.worst_microseconds for part in self.rows.parts)
 
-    def leave_one_out(self, rows: np.ndarray, k: int) -> Neighbors:
-        """The neighbors of training rows. Each is left out by identity, so its duplicates still count."""
-        if k >= self.n_rows:
-            raise refusal("k", f"Leaving one of {self.n_rows} rows out leaves fewer than k = {k}; lower k or add rows.")
-        distances, found = self.neighbors(self.rows.points(rows), k + 1)
-        kept = found != rows[:, None]
-        kept[kept.all(axis=1), -1] = False
-        return Neighbors(distances[kept].reshape(-1, k), found[kept].reshape(-1, k))
-
     def vote(self, neighbors: Neighbors, weights: Weights | None = None) -> Prediction:
-        return Prediction(self.rows, neighbors, (weights or self.settings.weights) == "distance", self._class_factors)
+        return Prediction(self.rows, neighbors, weights or self.settings.weights, self._rules)
+
+    def class_named(self, label: Any) -> int | None:
+        """The code of the class with this label, however it is spelled."""
+        codes = self.rows.classes.codes if self.rows.classes else {}
+        text = category_text(label)
+        return next((code for own, code in codes.items() if category_text(own) == text), None)
 
     @cached_property
+    def _rules(self) -> Rules:
+        threshold = self.settings.threshold
+        code = threshold and self.class_named(threshold.label)
+        return Rules(
+            self._class_factors(), (code, threshold.probability) if threshold and isinstance(code, int) else None
+        )
+
     def _class_factors(self) -> np.ndarray | None:
         if not (self.settings.class_weights and self.rows.classes):
             return None
@@ -267,23 +337,41 @@ def with_ids(table: Table, first: int = 0) -> Table:
     return table if table.ids is not None else replace(table, ids=pl.Series(np.arange(first, first + len(table))))
 
 
-def fit_state(table: Table, choices: Choices) -> State:
-    """Learn the scaling and the projection from a table that has its ids."""
+def _defaults(choices: Choices) -> list[Any]:
+    return [name for name in ("k", "scaler", "weights") if getattr(choices, name) is None]
+
+
+def fit_state(table: Table, choices: Choices, shown: np.ndarray | None = None) -> State:
+    """Learn the scaling, and any projection or guide, from a table that has its ids.
+
+    With `shown`, only those rows' labels are learned from.
+    """
     settings = resolve(choices, table)
     scaling = fit_scaling(table.numbers, settings.scaler)
-    projection = None
-    if settings.projection:
-        space = Space(table.schema, settings, scaling, None)
-        projection = fit_projection(lambda rows: space.scaled(space.filled(table.numbers[rows])), table, settings)
+    guide = None
+    if settings.metric == "learned":
+        rows = np.arange(len(table)) if shown is None else shown
+        guide, k = learn(table, settings, scaling, rows, choose_k=choices.k is None)
+        settings = settings.model_copy(update={"k": k})
     return State(
         columns=table.schema,
         settings=settings,
-        scaler_chosen=choices.scaler is not None,
+        defaults=_defaults(choices),
         scaling=scaling,
-        projection=projection,
+        projection=_projection(table, settings, scaling, shown),
+        guide=guide,
         fits=1,
         fitted_rows=len(table),
         changed_rows=0,
         next_id=len(table),
         warnings=table.warnings,
     )
+
+
+def _projection(table: Table, settings: Settings, scaling: Scaling, shown: np.ndarray | None) -> Projection | None:
+    if not settings.projection:
+        return None
+    scaled = Space(table.schema, settings, scaling, None).scaler_of(table)
+    if shown is None or not settings.learns:
+        return fit_projection(scaled, table, settings)
+    return learn_projection(scaled, table, settings, shown)

@@ -1,13 +1,13 @@
 """The outcome of a vote, and the ways of showing it."""
 
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knn_service.model import vote
-from knn_service.model.records import keyed, records
+from knn_service.model.block import Block
 from knn_service.model.rows import Rows
+from knn_service.model.settings import Weights
 
 
 class Neighbors(NamedTuple):
@@ -15,6 +15,17 @@ class Neighbors(NamedTuple):
 
     distances: np.ndarray
     rows: np.ndarray
+    beyond: np.ndarray | None = None  # for a tapered vote, the distance of the next row
+    scores: np.ndarray | None = None  # in regression under a guide, each query's
+
+    def first(self, k: int) -> "Neighbors":
+        if k >= self.rows.shape[1]:
+            return self
+        distances = np.ascontiguousarray(self.distances[:, :k])
+        return Neighbors(distances, np.ascontiguousarray(self.rows[:, :k]), self.distances[:, k].copy(), self.scores)
+
+    def take(self, queries: slice) -> "Neighbors":
+        return Neighbors(*(None if part is None else part[queries] for part in self))  # type: ignore[arg-type]
 
     @property
     def farthest(self) -> float:
@@ -28,28 +39,67 @@ class Neighbors(NamedTuple):
         return self.farthest == np.inf
 
 
+class Rules(NamedTuple):
+    """What a model's settings say about any vote."""
+
+    class_factors: np.ndarray | None
+    threshold: tuple[int, float] | None  # a class's code, and the share from which it wins
+
+
 class Prediction:
     """The vote of some queries' neighbors, which the predictor's columns and the scores are read from.
 
-    `by_k[:, j]` is the class code, or the mean, that the nearest j + 1 neighbors give.
+    `by_k[:, j]` is the class code, or the mean, that the nearest j + 1 neighbors give with these same votes.
+    `targets` are what the neighbors vote for: class codes, or labels with their `adjustments`.
     """
 
-    def __init__(self, rows: Rows, neighbors: Neighbors, by_distance: bool, class_factors: np.ndarray | None) -> None:
+    adjustments: np.ndarray | None = None
+
+    def __init__(self, rows: Rows, neighbors: Neighbors, weights: Weights, rules: Rules) -> None:
         self._rows = rows
         self.neighbors = neighbors
         self.targets = rows.targets(neighbors.rows)
         self.votes = np.empty(self.targets.shape)
         self.by_k = np.empty_like(self.targets)
-        vote.weigh.unchecked(neighbors.distances, by_distance, self.votes)
-        weights = rows.weights(neighbors.rows)
-        if weights is not None:
-            self.votes *= weights
-        if class_factors is not None:
-            self.votes *= class_factors[self.targets]
-        if rows.classes:
-            vote.elect.unchecked(self.votes, self.targets, len(rows.classes.values), self.by_k)
+        if weights == "tapered":
+            beyond = np.full(len(self.votes), np.inf) if neighbors.beyond is None else neighbors.beyond
+            vote.taper.unchecked(neighbors.distances, beyond, self.votes)
         else:
+            vote.weigh.unchecked(neighbors.distances, weights == "distance", self.votes)
+        row_weights = rows.weights(neighbors.rows)
+        if row_weights is not None:
+            self.votes *= row_weights
+        if rules.class_factors is not None:
+            self.votes *= rules.class_factors[self.targets]
+        if rows.space.guide:
+            self._follow_guide(rows.space.guide.state.unit)
+        if not rows.classes:
             vote.average.unchecked(self.votes, self.targets, self.by_k)
+        elif rules.threshold:
+            self._elect_with_threshold(len(rows.classes.values), *rules.threshold)
+        else:
+            vote.elect.unchecked(self.votes, self.targets, len(rows.classes.values), self.by_k)
+
+    def _follow_guide(self, unit: float) -> None:
+        """Where a correction equals the query, only the rows that do so vote. In regression, labels are adjusted."""
+        neighbors = self.neighbors
+        if len(self._rows.corrections) and not neighbors.distances[:, 0].all():
+            is_equal = neighbors.distances == 0
+            is_corrected = (is_equal & self._rows.gather(Block.are_corrections, neighbors.rows)).any(axis=1)
+            self.votes[is_corrected] *= is_equal[is_corrected]
+        if neighbors.scores is not None:
+            self.adjustments = unit * (neighbors.scores[:, None] - self._rows.scores(neighbors.rows))
+            self.targets = self.targets + self.adjustments
+
+    def _elect_with_threshold(self, n_classes: int, code: int, least: float) -> None:
+        is_own = self.targets == code
+        vote.elect.unchecked(self.votes * ~is_own, self.targets, n_classes, self.by_k)
+        self.by_k[reaches(self.running_shares(is_own), least)] = code
+
+    def running_shares(self, counted: np.ndarray) -> np.ndarray:
+        """(queries, k): the share of the vote that the `counted` neighbors have among the nearest 1, 2, ..., k."""
+        totals = self.votes.cumsum(axis=1)
+        return (self.votes * counted).cumsum(axis=1) / (totals + (totals == 0))
 
     @property
     def outcomes(self) -> np.ndarray:
@@ -100,24 +150,10 @@ class Prediction:
     def spread(self) -> list[float | None]:
         return _with_nulls(self.deviations())
 
-    def explanations(self, points: np.ndarray) -> list[dict[str, Any]]:
-        """The neighbors of the queries at these points, each with what made it near."""
-        distances, numbers = self.neighbors
-        space = self._rows.space
-        shares = space.shares(np.ascontiguousarray(points), self._rows.points(numbers))
-        if space.cosine:
-            shares[distances == 0] = 0
-        found = numbers >= 0
-        shown = records(self._rows, numbers[found])
-        facts = distances[found].tolist(), self.shares()[found].tolist(), keyed(space.axes, shares[found])
-        for record, distance, weight, contributions in zip(shown, *facts, strict=True):
-            record["distance"] = distance
-            record["weight"] = weight
-            record["contributions"] = contributions
-            if not record["metadata"]:
-                del record["metadata"]
-        ends = accumulate((row.count(True) for row in found.tolist()), initial=0)
-        return [{"neighbors": shown[start:end]} for start, end in pairwise(ends)]
+
+def reaches(shares: np.ndarray, threshold: float) -> np.ndarray:
+    """Allowing for rounding, as a tied vote does."""
+    return shares >= threshold * (1 - vote.TIE)
 
 
 def _with_nulls(numbers: np.ndarray) -> list[float | None]:

@@ -1,10 +1,8 @@
 """Linear maps of the scaled numeric features."""
 
-import zlib
 from typing import Annotated
 
 import numpy as np
-import polars as pl
 from numba import float64
 from pydantic import Field
 
@@ -12,6 +10,7 @@ from knn_service import work
 from knn_service.errors import refusal
 from knn_service.jit import given, kernel
 from knn_service.matrices import row_pieces
+from knn_service.model.hashing import id_hashes
 from knn_service.model.nca import Examples, Scaled, learn_map, one_blas_thread
 from knn_service.model.settings import Settings
 from knn_service.tables import Table
@@ -85,27 +84,6 @@ def _narrowed(examples: Examples, matrix: np.ndarray | None, dimensions: int) ->
 def _leading(directions: np.ndarray, dimensions: int) -> np.ndarray:
     """With columns of zeros where the rows span fewer dimensions than that."""
     return np.pad(directions[:, :dimensions], [(0, 0), (0, max(0, dimensions - directions.shape[1]))])
-
-
-def id_hashes(ids: pl.Series) -> np.ndarray:
-    """A number from 0 to 1 for each id, the same on every machine and in every release, unlike polars' hashes."""
-    if ids.dtype == pl.String:
-        numbers = np.fromiter(map(_checksum, ids), np.uint64, len(ids))
-    else:
-        numbers = ids.to_numpy().astype(np.uint64)
-    return scrambled(numbers) / 2.0**64
-
-
-def _checksum(text: str) -> int:
-    return zlib.crc32(text.encode())
-
-
-def scrambled(numbers: np.ndarray) -> np.ndarray:
-    """SplitMix64's mixing of each uint64."""
-    numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)
-    return numbers ^ (numbers >> np.uint64(31))
 
 
 @one_blas_thread

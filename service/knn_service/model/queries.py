@@ -29,6 +29,7 @@ class Queries(NamedTuple):
     """Rows that are ready to be searched for."""
 
     points: np.ndarray  # (rows, axes) float64
+    values: np.ndarray  # (rows, features), from which the points were made
     warnings: list[Notice]  # the first ones
     n_warnings: int = 0
     skipped: Mapping[int, str] = _NOTHING  # why a row gets no answer; its point is a stand-in
@@ -39,7 +40,7 @@ class Queries(NamedTuple):
         new = {row: reason for row, reason in reasons.items() if row not in self.skipped}
         first: list[Notice] = [{"row": row, "msg": new[row]} for row in heapq.nsmallest(MAX_WARNINGS, new)]
         warnings = (first + self.warnings)[:MAX_WARNINGS]
-        return Queries(self.points, warnings, self.n_warnings + len(new), {**self.skipped, **new}, self.kept)
+        return self._replace(warnings=warnings, n_warnings=self.n_warnings + len(new), skipped={**self.skipped, **new})
 
 
 class Encoder:
@@ -90,11 +91,11 @@ class Encoder:
         if self._sentinels and np.isin(values[:, : self._n_numeric], self._sentinels).any():
             return None
         if not _find_unusual.unchecked(values, self._low, self._high, _NO_PLACES):
-            points = self._space.points(values)
+            points = self._points(values)
             return (
                 None
                 if self._space.cosine and any(self._space.misfits(points, are_unusual=False))
-                else Queries(points, [])
+                else Queries(points, values, [])
             )
         gaps = [row.count(None) for row in cells]
         if np.count_nonzero(abs(values) <= MAX_MAGNITUDE) + sum(gaps) < values.size or self._n_numeric in gaps:
@@ -131,19 +132,25 @@ class Encoder:
         places = np.empty((MAX_WARNINGS, 2), np.int64)
         count = _find_unusual(values, self._low, self._high, places)
         warnings = [self._warning(values, row, place, categories) for row, place in places[:count].tolist()]
-        if count:
+        if count and not self._space.guide:
             numbers = values[:, : self._n_numeric]
             values = np.hstack([self._space.filled(numbers), values[:, self._n_numeric :]])
-        points = self._space.points(values)
+        points = self._points(values)
         skipped = {}
         for error in self._space.misfits(points, are_unusual=count > 0):
             if not skip_bad_rows:
                 raise error
             skipped[error.faults[0].row or 0] = error.detail
         if not skipped:
-            return Queries(points, warnings, count)
+            return Queries(points, values, warnings, count)
         points[list(skipped)] = self._stand_in(self._rows.points)
-        return Queries(points, warnings, count).skipping(skipped)
+        return Queries(points, values, warnings, count).skipping(skipped)
+
+    def _points(self, values: np.ndarray) -> np.ndarray:
+        guide = self._space.guide
+        if guide is None:
+            return self._space.points(values)
+        return guide.query_points(self._rows.keys_of(values), values, self._rows.corrections)
 
     def _stand_in(self, of_rows: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """A training row is searched for in a skipped row's place, so that the rows keep their numbers."""
@@ -155,7 +162,8 @@ class Encoder:
             what = "A missing value" if category is None else f"The category '{shorten(category)}'"
             message = f"{what} is in no training row, so it differs from all of them."
         elif np.isnan(values[row, place]):
-            message = "The value is missing, and the training median stands in for it."
+            instead = "the guide allows for that" if self._space.guide else "the training median stands in for it"
+            message = f"The value is missing, and {instead}."
         else:
             side = "below" if values[row, place] < self._low[place] else "above"
             message = f"The value is far {side} the training range; check its unit."

@@ -4,18 +4,20 @@ A *row number* counts through the blocks, deleted rows included. It holds for on
 Added rows become a small block, and small blocks are merged as they grow, so a write costs what it adds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from knn_service import work
+from knn_service.matrices import row_slices
 from knn_service.model.block import Block
+from knn_service.model.hashing import row_hashes
 from knn_service.model.space import Space
-from knn_service.model.vocabulary import Vocabulary
+from knn_service.model.vocabulary import Keys, Vocabulary
 from knn_service.search import Selection
 from knn_service.tables import DTYPES, Schema, Table, concatenate
 
@@ -83,7 +85,9 @@ class Rows:
         assert table.labels is not None
         grown = [each.adding(column) for each, column in zip(self.categories, table.categories, strict=True)]
         classes, targets = self.classes.adding(table.labels) if self.classes else (None, None)
-        block = Block(table, [codes for _, codes in grown], targets, self.space)
+        block = Block(
+            table, [codes for _, codes in grown], targets, self.space, _lazy_keys([each for each, _ in grown])
+        )
         start = self.parts[-1].start + len(self.parts[-1].block) if self.parts else 0
         return Rows(
             table.schema,
@@ -102,7 +106,9 @@ class Rows:
         rows = np.concatenate([part.row_numbers() for part in self.parts[first:]])
         table = self.table(rows)
         codes = [each.encode(column) for each, column in zip(self.categories, table.categories, strict=True)]
-        block = Block(table, codes, self.targets(rows) if self.classes else None, self.space)
+        block = Block(
+            table, codes, self.targets(rows) if self.classes else None, self.space, _lazy_keys(self.categories)
+        )
         return replace(self, parts=(*self.parts[:first], Part(block, self.parts[first].start)))
 
     def removing(self, rows: np.ndarray) -> "Rows":
@@ -124,6 +130,19 @@ class Rows:
     def at(self, places: np.ndarray) -> np.ndarray:
         """The row numbers of the rows at these places in the order of arrival, 0 to `count` - 1."""
         return places + np.searchsorted(self.deleted - np.arange(len(self.deleted)), places, "right")
+
+    def places(self, rows: np.ndarray) -> np.ndarray:
+        """The reverse of `at`."""
+        return rows - np.searchsorted(self.deleted, rows)
+
+    def among(self, chosen: np.ndarray) -> list[Selection]:
+        """For the search, the rows at the places where `chosen` is true."""
+        rows = self.at(np.flatnonzero(chosen))
+        bounds = np.searchsorted(rows, [part.start for part in self.parts[1:]])
+        return [
+            part.block.index.select(own - part.start)
+            for part, own in zip(self.parts, np.split(rows, bounds), strict=True)
+        ]
 
     def all(self) -> np.ndarray:
         return self.at(np.arange(self.count))
@@ -159,6 +178,31 @@ class Rows:
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         return self.gather(Block.values, rows)
+
+    @cached_property
+    def keys_of(self) -> Keys:
+        return Keys(self.categories)
+
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        return self.keys_of(self.gather(Block.unfilled, rows))
+
+    def hashes(self, rows: np.ndarray) -> np.ndarray:
+        """64 bits for each row, which only rows with equal features share."""
+        pieces = row_slices((len(rows), len(self.schema.features)))
+        return np.concatenate([np.zeros(0, np.uint64), *(row_hashes(self.keys(rows[piece])) for piece in pieces)])
+
+    @cached_property
+    def corrections(self) -> np.ndarray:
+        """The sorted hashes of the rows that were added under the learned metric."""
+        found = [NO_ROWS]
+        for part in self.parts:
+            if part.block.corrections is not None:
+                own = np.flatnonzero(part.block.corrections)
+                found.append(own[part.alive(own)] + part.start)
+        return np.sort(self.hashes(np.concatenate(found)))
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        return self.gather(lambda block, own: block.scores[own], rows)
 
     def feature(self, place: int) -> np.ndarray:
         """One of the values of every row."""
@@ -205,6 +249,7 @@ class Rows:
         if self.missing.any():
             numbers = np.where(self.gather(Block.missing, rows), np.nan, numbers)
         codes = values[:, n_numeric:].astype(np.int32).T
+        has_corrections = any(part.block.corrections is not None for part in self.parts)
         return Table(
             self.schema,
             numbers,
@@ -213,6 +258,7 @@ class Rows:
             self.labels(rows),
             self.column(lambda block: block.ids, rows, DTYPES[self.schema.id_kind or "integer"]),
             self.weights(rows),
+            corrections=self.gather(Block.are_corrections, rows) if has_corrections else None,
         )
 
     def table_after(self, removed: np.ndarray, added: Table | None) -> Table:
@@ -220,6 +266,12 @@ class Rows:
         if added is None:
             return kept.table()
         return concatenate([replace(kept, schema=added.schema).table(), added])
+
+
+def _lazy_keys(vocabularies: Sequence[Vocabulary]) -> Callable[[np.ndarray], np.ndarray]:
+    """Only a block under a guide needs its categories hashed."""
+    keys = cache(lambda: Keys(vocabularies))
+    return lambda values: keys()(values)
 
 
 def _first_to_merge(sizes: list[int]) -> int:

@@ -1,23 +1,25 @@
 """A model's settings: what a caller may choose, and what holds once the defaults are filled in."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import polars as pl
 from pydantic import Field, Strict
 
 from knn_service.errors import listing, refusal, shorten
 from knn_service.tables import MAX_MAGNITUDE, Schema, Table, list_name
-from knn_service.validation import Frozen
+from knn_service.validation import Cell, Frozen, Number
 
 MAX_K = 10_000
 DEFAULT_K = 3
 MAX_GUESSED_CLASSES = 20
+MAX_LEARNED_FEATURES = 2000
+VOTE_SETTINGS = frozenset({"k", "weights", "class_weights", "threshold", "tuned"})  # which change no distance
 
 K = Annotated[int, Strict(), Field(ge=1, le=MAX_K, description="Neighbors that vote.")]
 P = Annotated[float, Strict(), Field(ge=1, allow_inf_nan=False)] | Literal["inf"]
 Factor = Annotated[float, Strict(), Field(ge=0, le=MAX_MAGNITUDE)]
-Metric = Literal["minkowski", "cosine"]
-Weights = Literal["uniform", "distance"]
+Metric = Literal["minkowski", "cosine", "learned"]
+Weights = Literal["uniform", "distance", "tapered"]
 Scaler = Literal["standard", "minmax", "robust", "none"]
 Task = Literal["classification", "regression"]
 
@@ -29,24 +31,69 @@ class ProjectionChoice(Frozen):
     dimensions: Annotated[int, Strict(), Field(ge=1)]
 
 
-class Choices(Frozen):
-    """Settings to change. A field that is left out stays as it is, and `null` restores its default."""
+class Threshold(Frozen):
+    """A label that is predicted whenever its probability is at least this, and never otherwise."""
 
-    k: K | None = Field(None, description="Neighbors that vote. Default: 3, or the row count if that is less.")
+    label: Cell
+    probability: Number = Field(gt=0, le=1)
+
+
+class FoldChoices(Frozen):
+    """The settings that tuning chooses among."""
+
+    k: K | None = Field(None, description="Neighbors that vote. Default: 3 or the row count, or learned.")
     p: P | None = Field(None, description='Minkowski order: a number from 1 up, or "inf". Default: 2.')
-    metric: Metric | None = Field(None, description="Default: minkowski.")
-    weights: Weights | None = Field(None, description="`distance` weighs a vote by 1/d. Default: uniform.")
+    metric: Metric | None = Field(None, description="`learned` fits the distance to the labels. Default: minkowski.")
+    weights: Weights | None = Field(
+        None,
+        description="`distance` is 1/d, and `tapered` fades out. Default: uniform; tapered if learned.",
+    )
     scaler: Scaler | None = Field(None, description="Default: standard, or none with cosine.")
     task: Task | None = Field(None, description="Default: from the labels.")
     feature_weights: dict[str, Factor] | None = Field(None, description="Name to factor, applied after scaling.")
     class_weights: Literal["balanced"] | None = Field(None, description="Gives every class the same total weight.")
     projection: ProjectionChoice | None = None
+    threshold: Threshold | None = None
+
+    @property
+    def learns(self) -> bool:
+        return _learns(self)
 
     def over(self, earlier: "Choices") -> "Choices":
-        return earlier.model_copy(update={name: getattr(self, name) for name in self._given()})
+        given = self.model_fields_set & set(Choices.model_fields)
+        return earlier.model_copy(update={name: getattr(self, name) for name in given})
 
-    def _given(self) -> set[str]:
-        return self.model_fields_set & set(Choices.model_fields)
+
+class SplitColumns(Frozen):
+    """The columns that say which rows may score which."""
+
+    group_column: str | None = Field(None, description="A row is scored only by rows with another value here.")
+    time_column: str | None = Field(None, description="A row is scored only by rows that are earlier here.")
+
+
+class Fold(Frozen):
+    """The rows whose keys are at least `low` and below `high`, and settings that were tuned without them."""
+
+    low: Number
+    high: Number
+    settings: FoldChoices
+
+
+class Folds(SplitColumns):
+    """What `tune` leaves with its settings, so that no row is later scored by settings that its own label chose."""
+
+    folds: list[Fold] = Field(min_length=1, max_length=10)
+
+    def following(self, changes: dict[str, Any]) -> Self:
+        """A setting that the caller changes by hand is the same in every fold."""
+        folds = [fold.model_copy(update={"settings": fold.settings.model_copy(update=changes)}) for fold in self.folds]
+        return self.model_copy(update={"folds": folds})
+
+
+class Choices(FoldChoices):
+    """Settings to change. A field that is left out stays as it is, and `null` restores its default."""
+
+    tuned: Folds | None = Field(None, description="Set by `tune`. Send it back as it is, with the rest of `best`.")
 
 
 class Settings(Frozen):
@@ -61,11 +108,17 @@ class Settings(Frozen):
     feature_weights: dict[str, Factor] = Field(default_factory=dict)
     class_weights: Literal["balanced"] | None = None
     projection: ProjectionChoice | None = None
+    threshold: Threshold | None = None
+    tuned: Folds | None = None
+
+    @property
+    def learns(self) -> bool:
+        return _learns(self)
 
     @property
     def order(self) -> float:
         """The power to which gaps are raised."""
-        return 2.0 if self.metric == "cosine" else float(self.p)
+        return float(self.p) if self.metric == "minkowski" else 2.0
 
     def weight_of(self, feature: str) -> float:
         """A weight for the list-valued column `v` holds for each of `v[0]`, `v[1]`, ..."""
@@ -73,11 +126,17 @@ class Settings(Frozen):
         return weights.get(feature, weights.get(list_name(feature), 1.0)) if weights else 1.0
 
 
+def _learns(settings: FoldChoices | Settings) -> bool:
+    """Whether fitting learns the distance from the labels."""
+    return settings.metric == "learned" or (settings.projection is not None and settings.projection.method == "nca")
+
+
 def resolve(choices: Choices, table: Table) -> Settings:
     assert table.labels is not None
     chosen: dict[str, Any] = {name: value for name, value in choices if value is not None}
     chosen.setdefault("k", max(1, min(DEFAULT_K, len(table))))
     chosen.setdefault("scaler", "none" if choices.metric == "cosine" else "standard")
+    chosen.setdefault("weights", "tapered" if choices.metric == "learned" else "uniform")
     chosen["task"] = choices.task or _task_of(table.labels)
     settings = Settings(**chosen)
     check(settings, table.schema, len(table))
@@ -93,6 +152,12 @@ def check(settings: Settings, schema: Schema, n_rows: int) -> None:
         )
     if settings.task == "regression" and settings.class_weights:
         raise refusal("class_weights", "A regression model has no classes to weigh; set class_weights to null.")
+    if settings.task == "regression" and settings.threshold:
+        raise refusal("threshold", "A regression model has no label to set a threshold for; set threshold to null.")
+    if settings.metric == "learned" and settings.projection:
+        raise refusal("projection", "The learned metric needs no projection; set projection to null.")
+    if settings.metric == "learned" and len(schema.features) > MAX_LEARNED_FEATURES:
+        raise refusal("metric", f"The learned metric takes at most {MAX_LEARNED_FEATURES:,} features; ignore some.")
     if settings.metric == "cosine" and schema.categorical:
         names = listing([feature.name for feature in schema.categorical])
         raise refusal(

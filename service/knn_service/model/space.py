@@ -2,7 +2,8 @@
 
 A row's *values* are its numeric features, gaps filled, and then the codes of its categories. Without a projection
 these are also its *point*, and the search scales each difference. With one, the point is the projected numbers
-and then the codes.
+and then the codes. Under the learned metric the guide places the row, by its *keys*: its numbers with their gaps, and
+the hashes of its categories.
 """
 
 from collections.abc import Iterator
@@ -15,12 +16,16 @@ from knn_service import work
 from knn_service.errors import Fault, Invalid, refusal, shorten
 from knn_service.jit import given, kernel
 from knn_service.matrices import row_pieces, row_slices, unit_vectors
+from knn_service.model.guide.space import Guide
+from knn_service.model.guide.state import GuideState
+from knn_service.model.nca import Scaled
 from knn_service.model.projection import CELLS_AT_ONCE, Projection, project
 from knn_service.model.scaling import Scaling
 from knn_service.model.settings import Settings
 from knn_service.search import Index
-from knn_service.tables import Schema
+from knn_service.tables import Schema, Table
 
+GUIDE = "(guide)"  # the score's name among the contributions
 LARGEST_SCALED = 1e140  # sums of squares of such values still fit float64
 LARGEST_SCALED_QUERY = 1e300  # and so does a distance from such a value
 
@@ -28,7 +33,14 @@ LARGEST_SCALED_QUERY = 1e300  # and so does a distance from such a value
 class Space:
     """One fit's way from values to points. Blocks index their rows in it, and the encoder places queries in it."""
 
-    def __init__(self, schema: Schema, settings: Settings, scaling: Scaling, projection: Projection | None) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        settings: Settings,
+        scaling: Scaling,
+        projection: Projection | None,
+        guide: GuideState | None = None,
+    ) -> None:
         self.p = settings.order
         self.cosine = settings.metric == "cosine"
         self.n_numeric = len(schema.numeric)
@@ -52,6 +64,18 @@ class Space:
         self.axes = names + [feature.name for feature in schema.categorical]
         self.centers = centers
         self.factors = np.append(factors, [settings.weight_of(feature.name) for feature in schema.categorical])
+        self._n_coded_axes = self.n_categorical
+        self.guide = self._guided_by(guide, schema, settings) if guide else None
+
+    def _guided_by(self, state: GuideState, schema: Schema, settings: Settings) -> Guide:
+        names = [feature.name for feature in (*schema.numeric, *schema.categorical)]
+        guide = Guide(state, self.n_numeric, np.array(list(map(settings.weight_of, names))))
+        self.axes = [*names, GUIDE]
+        self.factors = guide.factors
+        self._n_coded_axes = len(guide.coded)
+        self.projected = True
+        self.magnifies = False
+        return guide
 
     def check_extent(self, scaling: Scaling) -> None:
         extent = np.maximum(scaling.high - self._centers, self._centers - scaling.low)
@@ -67,6 +91,9 @@ class Space:
     def scaled(self, numbers: np.ndarray) -> np.ndarray:
         """Filled numeric features after the scaler and the feature weights."""
         return (numbers - self._centers) * self._factors
+
+    def scaler_of(self, table: Table) -> Scaled:
+        return lambda rows: self.scaled(self.filled(table.numbers[rows]))
 
     def points(self, values: np.ndarray) -> np.ndarray:
         if not self.projected:
@@ -86,7 +113,7 @@ class Space:
             points,
             self.p,
             factors=self.factors,
-            categorical=self.n_categorical,
+            categorical=self._n_coded_axes,
             cosine=self.cosine,
             centers=self.centers,
         )
@@ -120,9 +147,16 @@ class Space:
         """Each axis's share of the distance to the power p, for points (m, axes) and (m, k, axes)."""
         if self.cosine:
             return _shares(self._unit(queries), self._unit(neighbors), np.ones_like(self.factors), 0, self.p)
-        return _shares.unchecked(
-            queries, neighbors.astype(np.float64, copy=False), self.factors, self.n_categorical, self.p
-        )
+        neighbors = neighbors.astype(np.float64, copy=False)
+        shares = _shares.unchecked(queries, neighbors, self.factors, self._n_coded_axes, self.p)
+        return self._by_feature(shares, self.guide) if self.guide else shares
+
+    def _by_feature(self, shares: np.ndarray, guide: Guide) -> np.ndarray:
+        by_feature = np.zeros((*shares.shape[:2], len(self.axes)))
+        by_feature[..., guide.ranked] = shares[..., : guide.scores.start]
+        by_feature[..., guide.coded] = shares[..., guide.scores.stop :]
+        by_feature[..., -1] = shares[..., guide.scores].sum(axis=-1)
+        return by_feature
 
     def _unit(self, points: np.ndarray) -> np.ndarray:
         return unit_vectors((points - self.centers) * self.factors)

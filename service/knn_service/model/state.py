@@ -1,9 +1,10 @@
 """Everything about a model but its rows: what is stored beside them, and what an export carries."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from knn_service.model.guide.state import GuideState
 from knn_service.model.projection import Projection
 from knn_service.model.scaling import Scaling
 from knn_service.model.settings import Choices, Settings
@@ -21,10 +22,11 @@ class State(Frozen):
     format: int = FORMAT
     columns: Schema
     settings: Settings
-    scaler_chosen: bool  # otherwise the scaler follows the metric
+    defaults: list[Literal["k", "weights", "scaler"]]  # that nobody chose, and that follow the metric
     scaling: Scaling
     projection: Projection | None
-    fits: Count  # rises whenever the settings, scaling or projection are made anew
+    guide: GuideState | None = None
+    fits: Count  # rises whenever the scaling, the projection or the guide are made anew
     fitted_rows: Count
     changed_rows: Count  # since the last fit
     next_id: Count
@@ -33,7 +35,14 @@ class State(Frozen):
     @property
     def choices(self) -> Choices:
         """What gives these settings again."""
-        return Choices(**dict(self.settings) | ({} if self.scaler_chosen else {"scaler": None}))
+        return self.choices_under(self.settings.metric)
+
+    def choices_under(self, metric: str | None) -> Choices:
+        """A default k stays what it was, which may be less than 3, unless it is or was for the guide to choose."""
+        follows = (
+            self.defaults if "learned" in (metric, self.settings.metric) else {"scaler"}.intersection(self.defaults)
+        )
+        return Choices(**dict(self.settings) | dict.fromkeys(follows))
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -49,4 +58,9 @@ class State(Frozen):
         fitted = self.projection and (len(self.projection.origin), [len(row) for row in self.projection.matrix])
         if fitted != (asked and (width, [asked.dimensions] * width)):
             raise ValueError("the projection does not match the settings")
+        guided = self.guide and len(self.guide.weights)
+        if guided != (len(self.columns.features) if self.settings.metric == "learned" else None):
+            raise ValueError("the guide does not match the settings")
+        if self.guide and self.settings.task == "regression" and self.guide.n_outputs != 1:
+            raise ValueError("the guide does not match the task")
         return self

@@ -1,12 +1,15 @@
 """Integer codes for the classes of a model, or for the categories of one feature."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
+
+from knn_service.model.hashing import text_hashes
 
 UNSEEN = -1
 FEW = 256  # below this many cells, Python is quicker than a call to polars
@@ -60,6 +63,11 @@ class Vocabulary:
         return int(self.counts[self.codes[value]]) if value in self.codes else 0
 
     @cached_property
+    def hashes(self) -> np.ndarray:
+        """Of each code's text, and last one that no text has, for UNSEEN."""
+        return np.append(text_hashes(self.values), -1.0)
+
+    @cached_property
     def ascending(self) -> list[Any]:
         return sorted(self.codes)
 
@@ -69,3 +77,20 @@ class Vocabulary:
         ranks = np.full(len(self.values), UNSEEN, np.int32)
         ranks[[self.codes[value] for value in self.ascending]] = np.arange(len(self.codes))
         return ranks
+
+
+class Keys:
+    """Turns a row's values into its keys, which do not depend on the order in which a model met its categories."""
+
+    def __init__(self, vocabularies: Sequence[Vocabulary]) -> None:
+        tables = [np.roll(vocabulary.hashes, -UNSEEN) for vocabulary in vocabularies]
+        self._hashes = np.concatenate([np.zeros(0), *tables])
+        self._starts = np.cumsum([-UNSEEN, *map(len, tables)])[:-1]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """`values` have NaN for a gap."""
+        keys = values.astype(np.float64)
+        if len(self._starts):
+            codes = keys[:, -len(self._starts) :]
+            codes[:] = self._hashes[codes.astype(np.int64) + self._starts]
+        return keys

@@ -11,6 +11,7 @@ from knn_service.jit import given, kernel
 
 TIE = 1e-12
 NO_CLASS = -1
+TAPER = 0.05
 
 
 @kernel(given(float64, 2), boolean, float64[:, ::1])
@@ -89,3 +90,20 @@ def tally(votes: np.ndarray, classes: np.ndarray, n_classes: int) -> tuple[np.nd
             shares[query, place] = totals[voted[query, place]] / weight
             totals[voted[query, place]] = 0.0
     return voted, shares
+
+
+@kernel(given(float64, 2), given(float64), float64[:, ::1])
+def taper(distances: np.ndarray, beyond: np.ndarray, votes: np.ndarray) -> None:
+    """(1 - r) / (r + TAPER), where r is a distance over that of the first row `beyond` the neighbors.
+
+    Where there is no such row, it is taken to be twice as far as the last neighbor.
+    """
+    for query in range(len(distances)):
+        reach = beyond[query]
+        for rank in range(distances.shape[1] if reach == np.inf else 0):
+            if distances[query, rank] < np.inf:
+                reach = 2 * distances[query, rank]
+        for rank in range(distances.shape[1]):
+            distance = distances[query, rank]
+            ratio = distance / reach / 1.001 if distance > 0 else 0.0  # rows as far as the next one keep a little
+            votes[query, rank] = (1 - ratio) / (ratio + TAPER) if distance < np.inf else 0.0

@@ -8,9 +8,9 @@ import orjson
 import polars as pl
 
 from knn_service import quality, work
-from knn_service.model import Model, Neighbors, Prediction, Queries, Weights
+from knn_service.model import Model, Neighbors, Prediction, Queries, Weights, explain
 from knn_service.predict.options import PredictOptions, SearchOptions
-from knn_service.tables import DTYPES, category_text, plain
+from knn_service.tables import DTYPES, category_text, plain_cells
 
 VALUE_BYTES = 20  # a number, id or label as text
 SET_BYTES = 8 * VALUE_BYTES  # a prediction set or an interval as Python objects
@@ -19,9 +19,11 @@ SET_BYTES = 8 * VALUE_BYTES  # a prediction set or an interval as Python objects
 class Neighborhoods:
     """Some queries with their neighbors: what all the columns of a result are computed from."""
 
-    __slots__ = ("_prediction", "coverage", "model", "neighbors", "points", "queries", "start", "weights")
+    __slots__ = ("_prediction", "coverage", "model", "n_shown", "neighbors", "points", "queries", "start", "weights")
 
-    def __init__(self, model: Model, queries: Queries, neighbors: Neighbors, weights: Weights, coverage: float) -> None:
+    def __init__(
+        self, model: Model, queries: Queries, neighbors: Neighbors, weights: Weights, coverage: float, n_shown: int
+    ) -> None:
         self.model = model
         self.queries = queries
         self.start = 0  # among the queries
@@ -29,6 +31,7 @@ class Neighborhoods:
         self.neighbors = neighbors
         self.weights = weights
         self.coverage = coverage
+        self.n_shown = n_shown
         self._prediction: Prediction | None = None
 
     @property
@@ -39,8 +42,9 @@ class Neighborhoods:
         return self._prediction
 
     def take(self, rows: slice) -> "Neighborhoods":
-        neighbors = Neighbors(self.neighbors.distances[rows], self.neighbors.rows[rows])
-        part = Neighborhoods(self.model, self.queries, neighbors, self.weights, self.coverage)
+        part = Neighborhoods(
+            self.model, self.queries, self.neighbors.take(rows), self.weights, self.coverage, self.n_shown
+        )
         part.start = self.start + rows.start
         part.points = self.points[rows]
         return part
@@ -166,11 +170,13 @@ class Explanations(ResultColumn):
     is_tabular = False
 
     def to_list(self) -> list[Any]:
-        return self.found.prediction.explanations(self.found.points)
+        found = self.found
+        values = found.queries.values[found.start : found.start + len(found.points)]
+        return explain(found.model.rows, found.prediction, found.points, values, found.n_shown)
 
     @staticmethod
     def text_bytes(model: Model, k: int) -> int:
-        return 2 * k * record_bytes(model)
+        return (3 if model.state.guide else 2) * k * record_bytes(model)
 
 
 class PredictionSets(ResultColumn):
@@ -237,7 +243,7 @@ class Kept(ResultColumn):
 
     def to_list(self) -> list[Any]:
         columns = self.to_series()
-        return [dict(zip(columns, row, strict=True)) for row in zip(*map(plain, columns.values()), strict=True)]
+        return [dict(zip(columns, row, strict=True)) for row in zip(*map(plain_cells, columns.values()), strict=True)]
 
     def to_series(self) -> dict[str, pl.Series]:
         found = self.found

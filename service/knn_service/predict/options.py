@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictBool, model_validator
+from pydantic import Field, Strict, StrictBool, model_validator
 
-from knn_service.model import K, Weights
+from knn_service.model import MAX_K, K, Weights
 from knn_service.validation import Cell, Frozen, Names, Number
 
 Value = Cell | None
@@ -35,6 +35,9 @@ class PredictOptions(SearchOptions):
     weights: Weights | None = Field(None, description="Default: the model's.")
     probabilities: StrictBool = Field(False, description="Add each label's share of the vote, or `spread`.")
     explain: StrictBool = Field(False, description="Add the neighbors, and what made each one near.")
+    max_neighbors: Annotated[int, Strict(), Field(ge=1, le=MAX_K)] | None = Field(
+        None, description="That an explanation shows. Default: all, or 10 under the learned metric."
+    )
     coverage: Number | None = Field(None, gt=0, lt=1, description="Add sets or intervals that are this often right.")
     novelty: StrictBool = Field(False, description="Add how unlike the training rows each row is, from 0 to 1.")
 

@@ -16,6 +16,7 @@ from knn_service.tables import JsonRows, Notice, Source, apply_schema
 PLAIN_CELLS = 2**15  # past this, reading rows as a table is quicker than taking them one by one
 SEARCH_BYTES = 48  # for each neighbor of each row, while it is found and votes
 MICROSECONDS_A_BYTE = 0.02  # to build an answer
+SHOWN_UNDER_GUIDE = 10
 TEXT_SHARE = 0.1  # of that time, for a byte that is only copied
 
 
@@ -53,14 +54,16 @@ class Predictor:
         self.k = options.k or model.settings.k
         self.weights = model.settings.weights
         self.coverage = 0.0
+        self.n_shown = min(self.k, SHOWN_UNDER_GUIDE) if model.state.guide else self.k
         if isinstance(options, PredictOptions):
             self.weights = options.weights or self.weights
             self.coverage = options.coverage or 0.0
+            self.n_shown = min(self.k, options.max_neighbors or self.n_shown)
         check_k(self.k, model.n_rows)
         self.row_text_bytes = 0
         self._needs_calibration = False
         for column in self.columns:
-            self.row_text_bytes += column.text_bytes(model, self.k)
+            self.row_text_bytes += column.text_bytes(model, self.n_shown if column is Explanations else self.k)
             self._needs_calibration |= column.needs_calibration
 
     @property
@@ -70,11 +73,13 @@ class Predictor:
     def cost(self, n_rows: int) -> float:
         """Roughly the microseconds that so many rows take, from their points to their answer as text."""
         model = self.model
-        if self._needs_calibration and not quality.is_calibrated(model, self.k, self.weights):
+        if self._needs_calibration and not quality.is_calibrated(
+            model, self.k, self.weights if self.coverage else None
+        ):
             return math.inf
         size: float = self.row_text_bytes
         if Explanations in self.columns:  # a row's text may be of any length
-            size += self.k * TEXT_SHARE * model.nbytes / model.n_rows
+            size += self.n_shown * TEXT_SHARE * model.nbytes / model.n_rows
         return model.cost(n_rows, self.k, self.options.where) + n_rows * size * MICROSECONDS_A_BYTE
 
     def read(self, source: Source, model_id: str = "") -> Queries:
@@ -102,13 +107,15 @@ class Predictor:
     def predict(self, queries: Queries) -> Result:
         options = self.options
         work.reserve(SEARCH_BYTES * len(queries.points) * self.k)
-        neighbors = self.model.neighbors(queries.points, self.k, where=options.where, max_distance=options.max_distance)
+        neighbors = self.model.neighbors(
+            queries.points, self.k, where=options.where, max_distance=options.max_distance, weights=self.weights
+        )
         if not neighbors.farthest < math.inf:
             queries = queries.skipping(self._overflows(neighbors))
         if queries.skipped:
             neighbors.distances[list(queries.skipped)] = math.inf
             neighbors.rows[list(queries.skipped)] = -1
-        found = Neighborhoods(self.model, queries, neighbors, self.weights, self.coverage)
+        found = Neighborhoods(self.model, queries, neighbors, self.weights, self.coverage, self.n_shown)
         return Result(self.columns, found, queries.warnings, queries.n_warnings)
 
     def _overflows(self, neighbors: Neighbors) -> dict[int, str]:

@@ -2,20 +2,24 @@
 
 from knn_service.quality.calibration import intervals, is_calibrated, novelty, prediction_sets
 from knn_service.quality.diagnostics import diagnose
-from knn_service.quality.evaluation import evaluate
-from knn_service.quality.results import Diagnostics, Evaluation, Progress, Tuning
+from knn_service.quality.evaluation import evaluate, evaluate_each
+from knn_service.quality.results import Diagnostics, Evaluation, Progress, Suspects, Tuning
+from knn_service.quality.suspects import suspects
 from knn_service.quality.tuning import tune
 
 __all__ = [
     "Diagnostics",
     "Evaluation",
     "Progress",
+    "Suspects",
     "Tuning",
     "diagnose",
     "evaluate",
+    "evaluate_each",
     "intervals",
     "is_calibrated",
     "novelty",
     "prediction_sets",
+    "suspects",
     "tune",
 ]

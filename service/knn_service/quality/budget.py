@@ -1,6 +1,5 @@
-"""Time and memory for a search that builds many models, one after another."""
+"""Time for a search that builds many models, one after another."""
 
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,15 +9,12 @@ from knn_service.errors import Cancelled
 
 
 class Budget:
-    """Made inside the caller's job, which it passes claims on to and stops with."""
+    """Seconds that tuning spends in steps."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self.overrun = False
         self._started = time.monotonic()
-        self._caller = work.current_job()
-        self._claimed = self._in_use = 0
-        self._lock = threading.Lock()
 
     @property
     def elapsed(self) -> float:
@@ -26,22 +22,10 @@ class Budget:
 
     @contextmanager
     def step(self, until: float) -> Iterator[None]:
-        """Work that is dropped at its next checkpoint once this share of the time is spent.
-
-        A step's models are gone when it ends, so the caller's job is charged for the largest step, not for their sum.
-        """
-        self._in_use = 0
-        deadline = self._started + until * self.seconds
+        """Work that is dropped at its next checkpoint once this share of the time is spent."""
         try:
-            with work.running(work.Job(self._claim, self._caller.stopped, deadline)):
+            with work.temporarily(self._started + until * self.seconds):
                 yield
         except Cancelled:
             work.checkpoint()
             self.overrun = True
-
-    def _claim(self, size: int) -> None:
-        with self._lock:
-            self._in_use += size
-            if self._in_use > self._claimed:
-                self._caller.claim(self._in_use - self._claimed)
-                self._claimed = self._in_use

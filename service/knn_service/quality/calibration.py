@@ -1,14 +1,16 @@
 """Coverage and novelty: a new row is ranked among training rows that were each left out of their own vote.
 
 For coverage this is conformal prediction. Every possible answer has a nonconformity score, and the answers that
-score no higher than a given share of the left-out rows' true answers hold the truth that often. Shares of a few votes
-take few values, so a score has a small tie-breaker; without it, coverage could only jump from one value to the next.
+score no higher than a given share of the left-out rows' true answers hold the truth that often. Each class with enough
+rows is ranked among its own, so that a rare one is covered too. Shares of a few votes take few values, so a score has a
+small tie-breaker; without it, coverage could only jump from one value to the next.
 """
 
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,170 +18,215 @@ import numpy as np
 from knn_service import work
 from knn_service.errors import refusal
 from knn_service.model import Model, Neighbors, Prediction, Weights
-from knn_service.model.projection import scrambled
-from knn_service.quality import scoring
+from knn_service.model.hashing import scrambled
+from knn_service.quality.held_out import scorers
+from knn_service.quality.split import Split, check_rows_to_spare
+from knn_service.quality.trials import outcomes_of, true_targets
 
 MAX_ROWS = 5000
+MAX_CLASS_ROWS = 50_000  # over all classes, where each needs more than its part of MAX_ROWS
+ROWS_A_CLASS = 200
+ENOUGH_ROWS = 20  # for a class to be ranked among its own
 REMEMBERED = 8  # calibrations per model
 TIE_BREAK = 1e-6
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """The left-out rows' mean distances to their neighbors and their labels' nonconformity, both ascending."""
+class Calibration(NamedTuple):
+    """The left-out rows' nonconformity scores, in ascending order within each class, and their classes."""
 
-    mean_distances: np.ndarray
-    nonconformity: np.ndarray
+    scores: np.ndarray
+    classes: np.ndarray  # by ascending label, and all 0 in regression
     typical_error: float = 0.0
 
-    def threshold(self, coverage: float) -> float:
-        """Infinite if there are too few rows to vouch for so high a coverage."""
-        rank = max(1, math.ceil((len(self.nonconformity) + 1) * coverage - 1e-9))
-        return float(self.nonconformity[rank - 1]) if rank <= len(self.nonconformity) else math.inf
+    def thresholds(self, coverage: float, n_classes: int) -> np.ndarray:
+        """For each class. It is infinite if there are too few rows to vouch for so high a coverage."""
+        counts = np.bincount(self.classes, minlength=n_classes)
+        ranks = _rank(counts, coverage)
+        has_own = (counts >= ENOUGH_ROWS) & (ranks <= counts)
+        pooled = np.append(np.sort(self.scores[~has_own[self.classes]]), np.inf)
+        thresholds = np.full(n_classes, pooled[min(_rank(len(pooled) - 1, coverage), len(pooled)) - 1])
+        thresholds[has_own] = self.scores[(counts.cumsum() - counts + ranks - 1)[has_own]]
+        return thresholds
+
+
+def _rank(counts: Any, coverage: float) -> Any:
+    return np.maximum(1, np.ceil((counts + 1) * coverage - 1e-9)).astype(np.int64)
 
 
 @dataclass
 class _Cache:
-    """`calibrations` is replaced, never changed, so that it can be read without the lock."""
+    """`found` is replaced, never changed, so that it can be read without the lock."""
 
-    calibrations: dict[tuple[int, Weights], Calibration] = field(default_factory=dict)
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    found: dict[tuple[int, Weights | None], Any] = field(default_factory=dict)
+    lock: threading.RLock = field(default_factory=threading.RLock)
 
 
 _caches: WeakKeyDictionary[Model, _Cache] = WeakKeyDictionary()
 
 
-def is_calibrated(model: Model, k: int | None, weights: Weights | None) -> bool:
-    """Whether sets, intervals and novelty for this k and these weights need no search of their own."""
+def is_calibrated(model: Model, k: int, weights: Weights | None) -> bool:
+    """Whether sets and intervals for this k and these weights, or with None novelty, need no search of their own."""
     cache = _caches.get(model)
-    return cache is not None and (k or model.settings.k, weights or model.settings.weights) in cache.calibrations
+    return cache is not None and {(k, weights), (k, None)} <= cache.found.keys()
 
 
 def novelty(model: Model, neighbors: Neighbors) -> list[float]:
     """The share of training rows that lie closer to their neighbors than each query does."""
-    k = neighbors.rows.shape[1]
-    weights: Weights = "distance" if is_calibrated(model, k, "distance") else "uniform"
-    mean_distances = _calibration(model, k, weights if is_calibrated(model, k, weights) else None).mean_distances
-    return (np.searchsorted(mean_distances, _mean_distances(neighbors)) / len(mean_distances)).tolist()
+    usual = _usual_distances(model, neighbors.rows.shape[1])
+    return (np.searchsorted(usual, neighbors.distances.mean(axis=1)) / len(usual)).tolist()
 
 
 def prediction_sets(model: Model, prediction: Prediction, coverage: float, weights: Weights | None) -> list[list[Any]]:
     """For each query, the predicted label and then the other plausible ones, the likeliest first."""
     classes = model.rows.classes
     assert classes
-    calibration = _calibration(model, prediction.neighbors.rows.shape[1], weights)
-    threshold = calibration.threshold(coverage)
-    tie_breakers = _tie_breakers(model, prediction.neighbors, calibration.mean_distances)
+    k = prediction.neighbors.rows.shape[1]
+    thresholds = _calibration(model, k, weights).thresholds(coverage, model.n_classes)
+    tie_breakers = _tie_breakers(_remoteness(model, prediction.neighbors), _usual_distances(model, k))
     codes, shares = prediction.tally()
-    nonconformity = _label_nonconformity(model, codes, shares, prediction.outcomes[:, None], tie_breakers[:, None])
-    order = nonconformity.argsort(axis=1, kind="stable")
-    voted = np.take_along_axis(np.where(nonconformity <= threshold, codes, -1), order, axis=1).tolist()
-    if threshold < -TIE_BREAK:
-        return [[classes.values[code] for code in row if code >= 0] for row in voted]
-    rest = _without_votes(model, threshold, tie_breakers)
+    voted = outcomes_of(model, codes)
+    scores = _class_scores(
+        model, voted, shares, outcomes_of(model, prediction.outcomes)[:, None], tie_breakers[:, None]
+    )
+    order = scores.argsort(axis=1, kind="stable")
+    plausible = np.take_along_axis(np.where(scores <= thresholds[voted], voted, -1), order, axis=1).tolist()
+    unvoted = _without_votes(model, thresholds, tie_breakers)
+    labels = classes.ascending
     return [
-        [classes.values[code] for code in dict.fromkeys(row + others.tolist()) if code >= 0]
-        for row, others in zip(voted, rest, strict=True)
+        [labels[place] for place in dict.fromkeys(own + others) if place >= 0]
+        for own, others in zip(plausible, unvoted, strict=True)
     ]
 
 
 def intervals(model: Model, prediction: Prediction, coverage: float, weights: Weights | None) -> list[list[float]]:
     """For each query, `[low, high]` around the prediction: wider where the neighbors disagree."""
-    calibration = _calibration(model, prediction.neighbors.rows.shape[1], weights)
-    threshold = calibration.threshold(coverage)
+    k = prediction.neighbors.rows.shape[1]
+    calibration = _calibration(model, k, weights)
+    (threshold,) = calibration.thresholds(coverage, 1)
     if threshold == math.inf:
-        count = len(calibration.nonconformity)
+        count = len(calibration.scores)
         most = math.floor(1e4 * count / (count + 1)) / 1e4
         raise refusal("coverage", f"{count} rows vouch for a coverage of at most {most}; lower it or add rows.")
-    tie_breakers = _tie_breakers(model, prediction.neighbors, calibration.mean_distances)
+    tie_breakers = _tie_breakers(_remoteness(model, prediction.neighbors), _usual_distances(model, k))
     margins = threshold * _error_scales(prediction.deviations(), calibration.typical_error, tie_breakers)
     return np.column_stack([prediction.outcomes - margins, prediction.outcomes + margins]).tolist()
 
 
-def _calibration(model: Model, k: int, weights: Weights | None) -> Calibration:
+def _remembered(model: Model, key: tuple[int, Weights | None], compute: Callable[[], Any]) -> Any:
     cache = _caches.setdefault(model, _Cache())
-    key = (k, weights or model.settings.weights)
-    found = cache.calibrations.get(key)
-    if found:
+    found = cache.found.get(key)
+    if found is not None:
         return found
     with cache.lock:
-        if key not in cache.calibrations:
-            cache.calibrations = dict([*cache.calibrations.items(), (key, _calibrate(model, *key))][-REMEMBERED:])
-        return cache.calibrations[key]
+        if key not in cache.found:
+            with work.temporarily():
+                found = compute()
+            cache.found = dict([*cache.found.items(), (key, found)][-2 * REMEMBERED :])
+        return cache.found[key]
+
+
+def _usual_distances(model: Model, k: int) -> np.ndarray:
+    """Some training rows' mean distances to their neighbors, in ascending order."""
+    return _remembered(model, (k, None), lambda: _mean_distances(model, Split.of(model), k, MAX_ROWS))
+
+
+def _mean_distances(model: Model, split: Split, k: int, limit: int) -> np.ndarray:
+    check_rows_to_spare(model, k)
+    searches = split.neighbors(model, model.rows.places(model.rows.sample(limit)), k)
+    return np.sort(np.concatenate([neighbors.distances.mean(axis=1) for _, neighbors in searches]))
+
+
+def _calibration(model: Model, k: int, weights: Weights | None) -> Calibration:
+    chosen = weights or model.settings.weights
+    return _remembered(model, (k, chosen), lambda: _calibrate(model, k, chosen))
 
 
 def _calibrate(model: Model, k: int, weights: Weights) -> Calibration:
-    rows = scoring.fair_rows(model, MAX_ROWS)
-    truth = model.rows.targets(rows)
-    facts = [
-        _facts(model, model.vote(found, weights), truth[piece]) for piece, found in scoring.left_out(model, rows, k)
-    ]
-    mean_distances, hashes, outcomes, supports = map(np.concatenate, zip(*facts, strict=True))
-    ordered = np.sort(mean_distances)
-    tie_breakers = _tie_breaker(mean_distances, hashes, ordered)
+    check_rows_to_spare(model, k)
+    split = Split.of(model)
+    own_usual = _remembered(model, (k, None), lambda: _mean_distances(model, split, k, MAX_ROWS))
+    places = _sample(model, split)
+    parts = []
+    for scorer, own in scorers(model, split, places):
+        scorer = scorer.voting_by(model.state.choices.model_copy(update={"k": k}))
+        found = [
+            _facts(scorer, places[own[some]], neighbors, weights)
+            for some, neighbors in split.neighbors(scorer, places[own], k)
+        ]
+        truth, outcomes, supports, remoteness = map(np.concatenate, zip(*found, strict=True))
+        usual = own_usual if scorer.rows is model.rows else _mean_distances(scorer, split, k, MAX_ROWS // 5)
+        parts.append((truth, outcomes, supports, _tie_breakers(remoteness, usual)))
+    truth, outcomes, supports, tie_breakers = map(np.concatenate, zip(*parts, strict=True))
     if model.rows.classes:
-        return Calibration(ordered, np.sort(_label_nonconformity(model, truth, supports, outcomes, tie_breakers)))
+        scores = _class_scores(model, truth, supports, outcomes, tie_breakers)
+        order = np.lexsort([scores, truth])
+        return Calibration(scores[order], truth[order])
     errors = abs(truth - outcomes)
     typical = float(errors.mean()) or 1.0
-    return Calibration(ordered, np.sort(errors / _error_scales(supports, typical, tie_breakers)), typical)
+    scores = np.sort(errors / _error_scales(np.nan_to_num(supports), typical, tie_breakers))
+    return Calibration(scores, np.zeros(len(scores), np.int64), typical)
 
 
-def _facts(model: Model, prediction: Prediction, truth: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each row's reach, draw and outcome, and then its true class's share or its neighbors' deviation."""
+def _sample(model: Model, split: Split) -> np.ndarray:
+    """The places with the lowest hashes, which tuning scored, and of a rare class all that it has."""
+    order = np.argsort(split.hashes, kind="stable")
+    if not model.rows.classes:
+        return order[: MAX_ROWS * (5 if model.state.projection else 1)]
+    classes = true_targets(model, order)
+    by_class = np.argsort(classes, kind="stable")
+    numbers = np.arange(len(order)) - np.searchsorted(classes[by_class], classes[by_class])
+    quota = max(MAX_ROWS // model.n_classes, min(ROWS_A_CLASS, MAX_CLASS_ROWS // model.n_classes))
+    if quota < ENOUGH_ROWS:
+        return order[:MAX_CLASS_ROWS]
+    return order[by_class[numbers < quota * (5 if model.state.projection else 1)]]
+
+
+def _facts(model: Model, places: np.ndarray, neighbors: Neighbors, weights: Weights) -> tuple[np.ndarray, ...]:
+    """Each row's truth and outcome, its true class's share or its neighbors' deviation, and its remoteness."""
+    prediction = model.vote(neighbors, weights)
+    truth = true_targets(model, places)
     if model.rows.classes:
         codes, shares = prediction.tally()
-        supports = (shares * (codes == truth[:, None])).sum(axis=1)
+        supports = (shares * (outcomes_of(model, codes) == truth[:, None])).sum(axis=1)
     else:
         supports = prediction.deviations()
-    return (
-        _mean_distances(prediction.neighbors),
-        _neighbor_hashes(model, prediction.neighbors),
-        prediction.outcomes.copy(),
-        supports,
-    )
+    return truth, outcomes_of(model, prediction.outcomes.copy()), supports, _remoteness(model, neighbors)
 
 
-def _mean_distances(neighbors: Neighbors) -> np.ndarray:
-    return neighbors.distances.mean(axis=1)
+def _remoteness(model: Model, neighbors: Neighbors) -> np.ndarray:
+    """(queries, 2): the mean distance, and a number from 0 to 1 that follows from who the neighbors are."""
+    hashes = scrambled(model.rows.places(neighbors.rows).astype(np.uint64)).sum(axis=1) / 2.0**64
+    return np.column_stack([neighbors.distances.mean(axis=1), hashes])
 
 
-def _neighbor_hashes(model: Model, neighbors: Neighbors) -> np.ndarray:
-    """A number from 0 to 1 that follows from who the neighbors are, and is the same on every replica."""
-    places = neighbors.rows - np.searchsorted(model.rows.deleted, neighbors.rows)
-    return scrambled(places.astype(np.uint64)).sum(axis=1) / 2.0**64
-
-
-def _tie_breakers(model: Model, neighbors: Neighbors, ordered: np.ndarray) -> np.ndarray:
-    return _tie_breaker(_mean_distances(neighbors), _neighbor_hashes(model, neighbors), ordered)
-
-
-def _tie_breaker(mean_distances: np.ndarray, hashes: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """The tie-breaker, above 0 and at most 1. Remote rows get the benefit of it, and the draw parts equal ones."""
-    return (np.searchsorted(ordered, mean_distances) + 1 - hashes / 2) / (len(ordered) + 1)
+def _tie_breakers(remoteness: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Above 0 and at most 1. Remote rows get the benefit of it, and the hash parts equal ones."""
+    return (np.searchsorted(usual, remoteness[:, 0]) + 1 - remoteness[:, 1] / 2) / (len(usual) + 1)
 
 
 def _frequencies(model: Model) -> np.ndarray:
-    assert model.rows.classes
-    return model.rows.classes.counts / model.n_rows
+    classes = model.rows.classes
+    assert classes
+    is_live = classes.ranks >= 0
+    return np.bincount(classes.ranks[is_live], classes.counts[is_live]) / model.n_rows
 
 
-def _label_nonconformity(
-    model: Model, codes: np.ndarray, shares: np.ndarray, predicted: np.ndarray, tie_breakers: np.ndarray
+def _class_scores(
+    model: Model, classes: np.ndarray, shares: np.ndarray, predicted: np.ndarray, tie_breakers: np.ndarray
 ) -> np.ndarray:
-    """The predicted label is in every set. Among equal shares, the commoner class is the less strange."""
-    return np.where(codes == predicted, -np.inf, -(shares + TIE_BREAK * _frequencies(model)[codes] * tie_breakers))
+    """The predicted label is in every set. Among equal shares, the commoner class conforms more."""
+    return np.where(classes == predicted, -np.inf, -(shares + TIE_BREAK * _frequencies(model)[classes] * tie_breakers))
 
 
-def _without_votes(model: Model, threshold: float, tie_breakers: np.ndarray) -> list[np.ndarray]:
-    """For each query, the classes that are plausible even with no vote, the commonest first."""
-    assert model.rows.classes
-    ascending = np.argsort(model.rows.classes.ranks)[-len(model.rows.classes.codes) :]
-    frequencies = _frequencies(model)[ascending]
-    order = np.argsort(-frequencies, kind="stable")
-    counts = np.searchsorted(-frequencies[order], threshold / (TIE_BREAK * tie_breakers) * (1 - 1e-12), "right")
+def _without_votes(model: Model, thresholds: np.ndarray, tie_breakers: np.ndarray) -> list[list[int]]:
+    """For each query, the classes that are plausible even with no vote, the most readily so first."""
+    frequencies = _frequencies(model)
+    needed = -thresholds / (TIE_BREAK * frequencies) * (1 - 1e-12)
+    order = np.lexsort([-frequencies, needed])
+    counts = np.searchsorted(needed[order], tie_breakers, "right")
     work.reserve(32 * int(counts.sum()))
-    commonest = ascending[order]
-    return [commonest[:count] for count in counts]
+    readiest = order[: counts.max(initial=0)].tolist()
+    return [readiest[:count] for count in counts.tolist()]
 
 
 def _error_scales(deviations: np.ndarray, typical_error: float, tie_breakers: np.ndarray) -> np.ndarray:

@@ -1,21 +1,28 @@
 """The rows on which settings are compared. Nothing is scored on a row whose label it learned from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 
 from knn_service import work
-from knn_service.model import Choices, Model, State, fit_state
+from knn_service.errors import Invalid
+from knn_service.model import Choices, Model, fit_state
 from knn_service.model.nca import Examples, Scaled
-from knn_service.model.projection import HELD_OUT_SHARE, learn_projection
+from knn_service.model.projection import HELD_OUT_SHARE
 from knn_service.model.space import Space
 from knn_service.quality.feature_weights import Weighting, learn_weights
-from knn_service.quality.trials import Trial, measure, trial_of
+from knn_service.quality.held_out import scorers
+from knn_service.quality.objectives import Ballots, Objective
+from knn_service.quality.split import BY_ROW, FOLDS, Span, Split
+from knn_service.quality.trials import Panel, Trial, Vote, cast, gathered, true_targets
 from knn_service.tables import Table
 
-NO_QUERIES = np.zeros(0, np.int64)
 PLAIN = Choices(metric="minkowski", p=2, scaler="standard", feature_weights=None, projection=None)
+BINS = 250
+BINS_A_PERIOD = 10
+SOME_KS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 75, 100, 150, 200, 300, 500)
 
 
 @dataclass(frozen=True)
@@ -35,56 +42,110 @@ def all_settings(model: Model) -> Choices:
 class CrossValidation:
     """Each query is left out of its own vote, and its whole fold out of whatever is learned for that vote."""
 
-    def __init__(self, model: Model, rows: np.ndarray, n_queries: int, max_k: int) -> None:
-        self.table = model.rows.table(rows)
-        self._settings = all_settings(model)
-        self.queries = np.random.default_rng(0).permutation(len(rows))[:n_queries]
-        self.truth = model.rows.targets(rows[self.queries])
-        self.ks = np.arange(1, min(max_k, len(rows) - 1) + 1)
-        self._folds = np.array_split(self.queries, _fold_count(len(self.queries), len(rows)))
-        self.scaled = _scaled(self.table, fit_state(self.table, PLAIN.over(self._settings)))
+    def __init__(self, model: Model, split: Split, objective: Objective, places: np.ndarray) -> None:
+        self.model = model
+        self.columns = split.columns
+        self._split = split
+        self._settings = all_settings(model).model_copy(update={"threshold": None, "tuned": None})
         self._weights: dict[Weighting, list[dict[str, float]]] = {}
+        self.folds = split.folds(places, int(np.clip(np.ceil(len(places) / (HELD_OUT_SHARE * model.n_rows)), 2, FOLDS)))
+        self.panel = _panel(model, split, objective, places, self.folds)
 
-    def run(self, recipe: Recipe, ks: np.ndarray | None = None) -> Trial:
+    def current(self) -> Trial:
+        """The model as it is, by stand-ins if it has learned from these rows."""
+        panel = self.panel
+        parts = []
+        for scorer, own in scorers(self.model, self._split, panel.places, for_all=True):
+            vote = Vote(scorer.settings.weights, scorer.settings.k)
+            parts.append((own, cast(scorer, self._split, panel.places[own], [vote], panel.objective.watched)))
+        settings = all_settings(self.model)
+        vote = Vote(self.model.settings.weights, self.model.settings.k, settings.threshold)
+        return panel.trial([settings] * (len(self.folds) + 1), [vote], gathered(parts), [])
+
+    def run(self, recipe: Recipe) -> Trial:
         settings = recipe.changes.over(self._settings)
-        ks = self.ks if ks is None else ks
-        if not (recipe.weighting or (settings.projection and settings.projection.method == "nca")):
-            return trial_of(settings, ks, measure(Model.fit(self.table, settings), self.queries, ks))
-        each = [settings] * (len(self._folds) + 1)
+        each = [settings] * (len(self.folds) + 1)
         if recipe.weighting:
             each = [Choices(feature_weights=weights).over(settings) for weights in self._learned(recipe.weighting)]
-        folds = list(zip(each, self._folds, strict=False))
-        measured = work.in_parallel(lambda fold: measure(self._fit_without(*fold), fold[1], ks), folds)
-        return trial_of(each[-1], ks, np.concatenate(measured))
+        votes = self._votes(is_guided=settings.metric == "learned")
+        objective = self.panel.objective
+        work.reserve(16 * len(self.panel.places) * len(votes) * (4 + len(objective.watched)))
+        if settings.metric == "learned" and self._split.columns == BY_ROW:
+            ballots = self._cast_by_guide(settings, votes)
+        elif recipe.weighting or settings.learns:
+            numbers = np.unique(self.panel.fold_of_bin).tolist()
+            ballots = gathered(work.in_parallel(lambda fold: self._cast_without(fold, each[fold], votes), numbers))
+        else:
+            ballots = cast(Model.fit(self._table, settings), self._split, self.panel.places, votes, objective.watched)
+        return self.panel.trial(each, votes, ballots, objective.thresholds)
+
+    def _votes(self, *, is_guided: bool) -> list[Vote]:
+        """Every small k where that is cheap. A rare class, and a score of probabilities, can use a large one."""
+        n_rows = self.model.n_rows
+        objective = self.panel.objective
+        wants_many = is_guided or objective.name in ("auc", "log_loss") or 0 < objective.prior < 0.15
+        most = min(n_rows // 3, 500 if is_guided else 300) if wants_many else min(int(2 * n_rows**0.5), 100)
+        ks = {k for k in (*SOME_KS, *(() if is_guided or objective.watched else range(1, 31))) if k <= max(most, 30)}
+        ks = {min(k, n_rows - 1) for k in (*ks, self.model.settings.k)}
+        if is_guided:
+            return [Vote("tapered", k) for k in sorted(ks) if k >= 5]
+        return [Vote(weights, k) for weights in ("uniform", "distance") for k in sorted(ks)]
+
+    def _cast_by_guide(self, settings: Choices, votes: Sequence[Vote]) -> Ballots:
+        """A guide has folds of its own."""
+        guided = Model.fit(self._table, Choices(k=None, weights="tapered").over(settings))
+        places = self.panel.places
+        watched = self.panel.objective.watched
+        stand_ins = scorers(guided, self._split, places, for_all=True)
+        return gathered([(own, cast(scorer, self._split, places[own], votes, watched)) for scorer, own in stand_ins])
+
+    def _cast_without(self, fold: int, settings: Choices, votes: Sequence[Vote]) -> tuple[np.ndarray, Ballots]:
+        own = np.flatnonzero(self.panel.fold_of_bin[self.panel.bins] == fold)
+        if settings.metric == "learned":
+            settings = Choices(k=None, weights="tapered").over(settings)
+        with work.temporarily():
+            model = Model.restore(fit_state(self._table, settings, self._shown(self.folds[fold])), self._table)
+            return own, cast(model, self._split, self.panel.places[own], votes, self.panel.objective.watched)
 
     def _learned(self, weighting: Weighting) -> list[dict[str, float]]:
         """The weights learned without each fold, and last those learned from all rows."""
         if weighting not in self._weights:
-            self._weights[weighting] = work.in_parallel(partial(self._learn, weighting), [*self._folds, NO_QUERIES])
+            shown = [*map(self._shown, self.folds), np.arange(self.model.n_rows)]
+            scaled = self._scaled
+            self._weights[weighting] = work.in_parallel(lambda rows: self._learn(weighting, scaled, rows), shown)
         return self._weights[weighting]
 
-    def _learn(self, weighting: Weighting, fold: np.ndarray) -> dict[str, float]:
-        classify = self._settings.task == "classification"
-        schema = self.table.schema
-        examples = Examples.of(self.scaled, self.table, self._outside(fold), classify=classify)
-        return dict(zip(schema.names, learn_weights(examples, weighting)[schema.places].tolist(), strict=True))
+    def _learn(self, weighting: Weighting, scaled: Scaled, rows: np.ndarray) -> dict[str, float]:
+        schema = self.model.schema
+        with work.temporarily():
+            examples = Examples.of(scaled, self._table, rows, classify=self.model.rows.classes is not None)
+            return dict(zip(schema.names, learn_weights(examples, weighting)[schema.places].tolist(), strict=True))
 
-    def _fit_without(self, choices: Choices, fold: np.ndarray) -> Model:
-        if not (choices.projection and choices.projection.method == "nca"):
-            return Model.fit(self.table, choices)
-        state = fit_state(self.table, Choices(projection=None).over(choices))
-        settings = state.settings.model_copy(update={"projection": choices.projection})
-        projection = learn_projection(_scaled(self.table, state), self.table, settings, self._outside(fold))
-        return Model.restore(state.model_copy(update={"settings": settings, "projection": projection}), self.table)
+    def _shown(self, fold: Span) -> np.ndarray:
+        rows = np.flatnonzero(self._split.shown_to(fold))
+        if len(rows) < 2:
+            raise Invalid("Too few rows are outside a fold to learn from.")
+        return rows
 
-    def _outside(self, fold: np.ndarray) -> np.ndarray:
-        return np.delete(np.arange(len(self.table)), fold)
+    @cached_property
+    def _table(self) -> Table:
+        return self.model.rows.table()
+
+    @cached_property
+    def _scaled(self) -> Scaled:
+        state = fit_state(self._table, PLAIN.over(self._settings))
+        return Space(self.model.schema, state.settings, state.scaling, None).scaler_of(self._table)
 
 
-def _fold_count(n_queries: int, n_rows: int) -> int:
-    return min(n_queries, int(np.ceil(n_queries / (HELD_OUT_SHARE * n_rows) - 1e-9)))
-
-
-def _scaled(table: Table, state: State) -> Scaled:
-    space = Space(table.schema, state.settings, state.scaling, None)
-    return lambda rows: space.scaled(space.filled(table.numbers[rows]))
+def _panel(model: Model, split: Split, objective: Objective, places: np.ndarray, folds: list[Span]) -> Panel:
+    """The queries in the order of their keys, cut into bins of about equal size, but never between equal keys."""
+    places = places[np.argsort(split.keys[places], kind="stable")]
+    keys = split.keys[places]
+    lows = [fold.low for fold in folds]
+    n_bins = BINS if split.times is None else BINS_A_PERIOD * FOLDS
+    edges = np.union1d(keys[np.arange(n_bins) * len(keys) // n_bins], lows)
+    starts, bins = np.unique(np.searchsorted(edges, keys, "right") - 1, return_inverse=True)
+    classes = model.rows.classes
+    positive = classes.ascending[objective.positive] if classes and objective.positive is not None else None
+    fold_of_bin = np.searchsorted(lows, edges[starts], "right") - 1
+    return Panel(places, true_targets(model, places), bins, fold_of_bin, objective, positive)

@@ -32,8 +32,8 @@ def learn_weights(examples: Examples, weighting: Weighting) -> np.ndarray:
     if weighting.method == "sparse":
         weights = _descend(examples, np.ones(examples.cells.shape[1]), weighting.p, sparse=True)
     else:
-        relevance = _relevance(examples)
-        weights = np.sqrt(relevance / (relevance.max() or 1) + LEAST_RELEVANCE)
+        alone = relevance(examples)
+        weights = np.sqrt(alone / (alone.max() or 1) + LEAST_RELEVANCE)
     if weighting.method == "refined":
         weights = _descend(examples, weights, weighting.p, sparse=False)
     weights = weights / weights.max()
@@ -59,7 +59,7 @@ def _descend(examples: Examples, start: np.ndarray, p: int, *, sparse: bool) -> 
     return weights
 
 
-def _relevance(examples: Examples) -> np.ndarray:
+def relevance(examples: Examples) -> np.ndarray:
     """For each feature, the share of the labels' variation that goes once rows are grouped by it, less chance's."""
     cells = examples.cells[:RELEVANCE_ROWS]
     targets = examples.targets[:RELEVANCE_ROWS]

@@ -3,13 +3,14 @@
 from typing import Any, Literal, get_args
 
 from knn_service.model import Choices, Model, ProjectionChoice
-from knn_service.model.settings import Scaler
+from knn_service.model.settings import MAX_LEARNED_FEATURES, Scaler
 from knn_service.quality.cross_validation import PLAIN, Recipe
 from knn_service.quality.feature_weights import Weighting
 
 MAX_LEARNED_DIMENSIONS = 48
 MAX_PROJECTED_FEATURES = 1024  # past this, one decomposition, which cannot be interrupted, takes seconds
 FEWEST_ROWS_TO_LEARN = 30
+FEWEST_ROWS_TO_GUIDE = 100
 WEIGHTINGS = Weighting("refined", 1), Weighting("refined", 2), Weighting("relevance", 1), Weighting("sparse", 1)
 
 
@@ -20,7 +21,9 @@ def recipes(model: Model, n_rows: int) -> list[Recipe]:
     projects = 1 < n_numeric <= MAX_PROJECTED_FEATURES
     weighted = [_recipe(f"{each.method} feature weights, p={each.p}", each, p=each.p) for each in WEIGHTINGS if learns]
     maps = _learned_maps(n_numeric) if projects and learns else []
+    guided = n_rows >= FEWEST_ROWS_TO_GUIDE and len(model.schema.features) <= MAX_LEARNED_FEATURES
     return [
+        *([_recipe("learned metric", metric="learned")] if guided else []),
         *plain[:2],
         *weighted[:1],
         *maps[:1],

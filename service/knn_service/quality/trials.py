@@ -1,128 +1,209 @@
-"""Scoring one distance at every k and under both vote weights from one search, and choosing among the scores."""
+"""Scoring one distance under many votes from one search, and choosing among the scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float64, int32, int64
 
 from knn_service import work
-from knn_service.jit import given, kernel
-from knn_service.model import Choices, Model, Prediction, Weights
+from knn_service.model import Choices, Model, Neighbors, Prediction, Threshold, Weights
 from knn_service.model.nca import one_blas_thread
-from knn_service.quality import scoring
+from knn_service.model.prediction import reaches
+from knn_service.quality.objectives import Ballots, Objective
+from knn_service.quality.split import Split
 
-WEIGHTS: tuple[Weights, ...] = ("uniform", "distance")
-GROUPS = 256
 RESAMPLES = 200
 STANDARD_ERRORS = 0.5  # by which other settings must beat the current ones
+TIE_BREAK_ERRORS = 2  # or, with no worse a score, by which their tie-breaker must
+MOST_WATCHED_CLASSES = 1000
+
+
+class Vote(NamedTuple):
+    """The settings that need no new search."""
+
+    weights: Weights
+    k: int
+    threshold: Threshold | None = None
+
+
+def true_targets(model: Model, places: np.ndarray) -> np.ndarray:
+    """Labels, or classes by their ascending order, which every model of the same rows agrees on."""
+    targets = model.rows.targets(model.rows.at(places))
+    return model.rows.classes.ranks[targets] if model.rows.classes else targets
+
+
+def cast(model: Model, split: Split, places: np.ndarray, votes: Sequence[Vote], watched: Sequence[int]) -> Ballots:
+    """What each of these rows gets, when it is left out, under each vote. The model's own threshold holds."""
+    truth = true_targets(model, places)
+    shape = (len(places), len(votes))
+    ballots = Ballots(np.empty(shape, truth.dtype), np.zeros(shape), np.empty((*shape, len(watched))))
+    classes = model.rows.classes
+    for own, neighbors in split.neighbors(model, places, max(vote.k for vote in votes)):
+        for prediction, columns, ks in _predictions(model, neighbors, votes):
+            cells = (own[:, None], np.array(columns))
+            ballots.outcomes[cells] = outcomes_of(model, prediction.by_k[:, ks - 1])
+            if classes:
+                voted = classes.ranks[prediction.targets]
+                ballots.true_shares[cells] = prediction.running_shares(voted == truth[own, None])[:, ks - 1]
+                for place, each in enumerate(watched):
+                    ballots.shares[(*cells, place)] = prediction.running_shares(voted == each)[:, ks - 1]
+    return ballots
+
+
+def outcomes_of(model: Model, outcomes: np.ndarray) -> np.ndarray:
+    """As `true_targets` has them. A row for which none may vote gets no class, or the mean label."""
+    classes = model.rows.classes
+    if classes:
+        return np.append(classes.ranks, -1)[outcomes]
+    gaps = np.isnan(outcomes)
+    return np.where(gaps, model.rows.targets(model.rows.all()).mean(), outcomes) if gaps.any() else outcomes
+
+
+def _predictions(
+    model: Model, neighbors: Neighbors, votes: Sequence[Vote]
+) -> Iterable[tuple[Prediction, list[int], np.ndarray]]:
+    """One prediction serves every k, except in a tapered vote, whose weights depend on k."""
+    shared: dict[tuple[Weights, int], list[int]] = {}
+    for column, vote in enumerate(votes):
+        shared.setdefault((vote.weights, vote.k if vote.weights == "tapered" else 0), []).append(column)
+    for (weights, _), columns in shared.items():
+        ks = np.array([votes[column].k for column in columns])
+        yield model.vote(neighbors.first(int(ks.max())), weights), columns, ks
+
+
+def gathered(parts: Iterable[tuple[np.ndarray, Ballots]]) -> Ballots:
+    """The ballots of several folds, each with its rows' indexes, in the order of those."""
+    indexes, ballots = zip(*parts, strict=True)
+    order = np.concatenate(indexes).argsort()
+    return Ballots(*(np.concatenate(arrays)[order] for arrays in zip(*ballots, strict=True)))
 
 
 @dataclass(frozen=True)
 class Trial:
-    """`losses` and `risks` are (groups of queries, options): sums over each group, for each weights and then each k.
-
-    A loss is what the score counts. A risk also counts how narrow a vote was, which tells settings apart on fewer rows.
-    """
+    """One distance under many votes. `losses` and `tie_breakers` are (bins of queries, votes) sums."""
 
     settings: Choices
-    ks: np.ndarray
+    fold_settings: Sequence[Choices]  # with what was learned without each fold
+    votes: Sequence[Vote]
     losses: np.ndarray
-    risks: np.ndarray
+    tie_breakers: np.ndarray
+    predicts: np.ndarray  # (votes, classes): whether any query got the class
 
-    def option(self, place: int) -> Choices:
-        weights, k = divmod(place, len(self.ks))
-        return self.settings.model_copy(update={"k": int(self.ks[k]), "weights": WEIGHTS[weights]})
-
-    def place_of(self, k: int, weights: Weights) -> int:
-        return WEIGHTS.index(weights) * len(self.ks) + int(np.searchsorted(self.ks, k))
+    def option(self, place: int, fold: int | None = None) -> Choices:
+        settings = self.settings if fold is None else self.fold_settings[fold]
+        return settings.model_copy(update=self.votes[place]._asdict())
 
 
-def measure(model: Model, rows: np.ndarray, ks: np.ndarray) -> np.ndarray:
-    """The loss and the risk of each row when it is left out, as (rows, 2, options)."""
-    work.reserve(96 * len(rows) * len(ks))
-    measured = np.empty((len(rows), 2, len(WEIGHTS), len(ks)))
-    for piece, neighbors in scoring.left_out(model, rows, int(ks[-1])):
-        truth = model.rows.targets(rows[piece])
-        for place, weights in enumerate(WEIGHTS):
-            prediction = model.vote(neighbors, weights)
-            losses = scoring.losses(prediction.by_k, truth)
-            measured[piece, 0, place] = losses[:, ks - 1]
-            measured[piece, 1, place] = _risks(model, prediction, truth, losses)[:, ks - 1]
-    return measured.reshape(len(rows), 2, -1)
+class Panel(NamedTuple):
+    """The rows on which trials are compared. Rows that are not independent share a bin, and a bin lies in one fold."""
+
+    places: np.ndarray
+    truth: np.ndarray
+    bins: np.ndarray
+    fold_of_bin: np.ndarray
+    objective: Objective
+    positive: Any  # the label
+
+    def trial(
+        self, settings: Sequence[Choices], votes: Sequence[Vote], ballots: Ballots, thresholds: Sequence[float]
+    ) -> Trial:
+        """`settings` are each fold's, and last those from all rows. Each vote is also tried at each threshold."""
+        objective = self.objective
+        variants = [ballots]
+        all_votes = list(votes)
+        for probability in thresholds:
+            assert objective.positive is not None
+            is_positive = reaches(ballots.shares[..., 0], probability)
+            variants.append(
+                ballots._replace(outcomes=np.where(is_positive, objective.positive, 1 - objective.positive))
+            )
+            threshold = Threshold(label=self.positive, probability=probability)
+            all_votes += [vote._replace(threshold=threshold) for vote in votes]
+        work.checkpoint()
+        losses = np.hstack([self._binned(objective.losses(each, self.truth)) for each in variants])
+        tie_breakers = np.tile(self._binned(objective.tie_breakers(ballots, self.truth)), len(variants))
+        predicts = np.vstack([self._predicts(each.outcomes) for each in variants])
+        return Trial(settings[-1], settings[:-1], all_votes, losses, tie_breakers, predicts)
+
+    def scores(self, losses: np.ndarray) -> np.ndarray:
+        """From sums over the bins."""
+        return self.objective.score(losses.sum(axis=0) / len(self.truth), self.truth)
+
+    def _binned(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, np.searchsorted(self.bins, np.arange(len(self.fold_of_bin))))
+
+    def _predicts(self, outcomes: np.ndarray) -> np.ndarray:
+        n_classes = self.objective.n_classes if self.objective.n_classes <= MOST_WATCHED_CLASSES else 0
+        found = np.zeros((outcomes.shape[1], n_classes + 1), bool)
+        if n_classes:
+            found[np.arange(outcomes.shape[1]), outcomes] = True
+        return found[:, :-1]
 
 
-def _risks(model: Model, prediction: Prediction, truth: np.ndarray, losses: np.ndarray) -> np.ndarray:
-    classes = model.rows.classes
-    if not classes:
-        return losses
-    return losses + _brier_scores(prediction.votes, prediction.targets, truth, len(classes.values))
-
-
-@kernel(given(float64, 2), given(int32, 2), given(int32), int64)
-def _brier_scores(votes: np.ndarray, classes: np.ndarray, truth: np.ndarray, n_classes: int) -> np.ndarray:
-    """The squared error of the probabilities that the nearest 1, 2, ..., k neighbors give."""
-    scores = np.empty(votes.shape)
-    totals = np.zeros(n_classes)
-    for query in range(len(votes)):
-        weight = 0.0
-        squares = 0.0
-        for rank in range(votes.shape[1]):
-            vote = votes[query, rank]
-            voted = classes[query, rank]
-            weight = weight + vote
-            squares = squares + vote * (2 * totals[voted] + vote)
-            totals[voted] += vote
-            score = squares / weight / weight - 2 * totals[truth[query]] / weight + 1
-            scores[query, rank] = score if score <= 2 else 2.0
-        for rank in range(votes.shape[1]):
-            totals[classes[query, rank]] = 0.0
-    return scores
-
-
-def trial_of(settings: Choices, ks: np.ndarray, measured: np.ndarray) -> Trial:
-    sums = _grouped(measured)
-    return Trial(settings, ks, sums[:, 0], sums[:, 1])
-
-
-def _grouped(values: np.ndarray) -> np.ndarray:
-    """Sums over groups of rows, so that what is kept of a trial does not grow with the rows."""
-    sums = np.zeros((min(GROUPS, len(values)), *values.shape[1:]))
-    for piece in work.slices(len(values), GROUPS):
-        sums[: piece.stop - piece.start] += values[piece]
-    return sums
-
-
-class Verdict(NamedTuple):
-    """The best option and its trial, the mean loss to expect of it, and whether it really beats the current one."""
+class Choice(NamedTuple):
+    """One vote of one trial."""
 
     trial: Trial
     place: int
-    loss: float
+
+
+class Verdict(NamedTuple):
+    """The best choice, the losses to expect of it by bin, and whether it really beats the current settings."""
+
+    best: Choice
+    losses: np.ndarray
     is_better: bool
+    by_fold: list[Choice]  # the best without each fold's rows
 
 
 @one_blas_thread
-def choose(trials: Sequence[Trial], current_losses: np.ndarray, n_queries: int) -> Verdict:
-    """The option of least risk.
+def choose(trials: Sequence[Trial], current: Trial, fold_of_bin: np.ndarray) -> Verdict:
+    """Among the votes that are within a standard error of the least loss, the one with the least tie-breaker.
 
     The best of thousands of scores is partly luck. So the choice is repeated on resamples of the queries, and scored
     each time on the queries that the resample lacks (Tsamardinos, Greasidou and Borboudakis, 2018).
     """
     losses = np.hstack([each.losses for each in trials])
-    risks = np.hstack([each.risks for each in trials])
-    groups = len(losses)
-    best = int(risks.sum(axis=0).argmin())
-    counts = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), RESAMPLES)
-    chosen = (counts @ risks).argmin(axis=1)
-    lacking = counts.T == 0
-    fair = (losses[:, chosen] * lacking).sum(axis=1) / np.maximum(lacking.sum(axis=1), 1)
-    gains = (current_losses - fair) / (current_losses.max() or 1)
-    is_better = groups > 1 and gains.mean() > max(1e-9, STANDARD_ERRORS * gains.std() / groups**0.5)
-    ends = np.cumsum([each.losses.shape[1] for each in trials])
-    number = int(np.searchsorted(ends, best, "right"))
-    trial = trials[number]
-    loss = max(fair.sum(), losses[:, best].sum())
-    place = best - int(ends[number]) + trial.losses.shape[1]
-    return Verdict(trial, place, float(loss) / n_queries, bool(is_better and loss < current_losses.sum()))
+    tie_breakers = np.hstack([each.tie_breakers for each in trials])
+    n_bins = len(losses)
+    resamples = np.random.default_rng(0).multinomial(n_bins, np.full(n_bins, 1 / n_bins), RESAMPLES)
+    without_folds = fold_of_bin != np.arange(fold_of_bin.max() + 1)[:, None]
+    chosen = _best(np.vstack([np.ones(n_bins), resamples, without_folds]), losses, tie_breakers)
+    lacking = resamples.T == 0
+    fair_losses, fair_tie_breakers = (
+        (each[:, chosen[1 : 1 + RESAMPLES]] * lacking).sum(axis=1) / np.maximum(lacking.sum(axis=1), 1)
+        for each in (losses, tie_breakers)
+    )
+    expected = max(fair_losses, losses[:, chosen[0]], key=np.sum)
+    gains = current.losses[:, 0] - expected
+    is_clear = _exceeds(gains, STANDARD_ERRORS) or _exceeds(
+        current.tie_breakers[:, 0] - fair_tie_breakers, TIE_BREAK_ERRORS
+    )
+    starts = np.cumsum([0, *(len(each.votes) for each in trials)])
+    numbers = np.searchsorted(starts, chosen, "right") - 1
+    choices = [
+        Choice(trials[number], int(option - starts[number])) for number, option in zip(numbers, chosen, strict=True)
+    ]
+    return Verdict(choices[0], expected, bool(is_clear and gains.sum() >= 0), choices[1 + RESAMPLES :])
+
+
+def _best(counts: np.ndarray, losses: np.ndarray, tie_breakers: np.ndarray) -> np.ndarray:
+    """For each row of `counts`, which says how often each bin counts."""
+    losses = losses / (abs(losses).max() or 1)
+    sums = counts @ losses
+    least = sums.argmin(axis=1)
+    leaders = counts * losses[:, least].T
+    gaps = sums - sums.min(axis=1, keepdims=True)
+    squares = (
+        counts @ np.square(losses) - 2 * leaders @ losses + (leaders * losses[:, least].T).sum(axis=1, keepdims=True)
+    )
+    variances = squares - np.square(gaps) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ties = np.where(gaps <= np.sqrt(variances.clip(0)) + 1e-9, counts @ tie_breakers, np.inf)
+    lowest = ties.min(axis=1, keepdims=True)
+    return np.where(ties <= lowest + 1e-9 * abs(lowest), gaps, np.inf).argmin(axis=1)  # thresholds share a tie-breaker
+
+
+def _exceeds(gains: np.ndarray, standard_errors: float) -> bool:
+    gains = gains / (abs(gains).max() or 1)
+    return len(gains) > 1 and gains.mean() > max(1e-9, standard_errors * gains.std() / len(gains) ** 0.5)

@@ -102,9 +102,12 @@ class Memory:
         def claim(size: int) -> None:
             nonlocal own
             with self._lock:
+                if ended and size <= 0:
+                    return
                 if ended:  # nothing would release this claim
                     raise Cancelled("The request ended before its work did.")
-                self._make_room(own + size, others=self._claimed - own)
+                if size > 0:
+                    self._make_room(own + size, others=self._claimed - own)
                 own += size
                 self._claimed += size
 

@@ -6,8 +6,9 @@ after the readers, once: `infer_table` infers a schema from the cells, and `appl
 
 from knn_service.tables.inference.apply_schema import Purpose, apply_schema
 from knn_service.tables.inference.infer_table import infer_table
+from knn_service.tables.inference.instants import as_instants, holds_dates
 from knn_service.tables.inference.labels import in_own_spelling
-from knn_service.tables.names import is_index_name, item_names, list_name
+from knn_service.tables.names import is_identifier_name, is_index_name, item_names, list_name
 from knn_service.tables.notices import sentence_of
 from knn_service.tables.python_objects import later_source_of, plain, source_of
 from knn_service.tables.readers import FORMATS, gunzip, is_file_type, is_known_by_its_bytes, opened
@@ -27,6 +28,7 @@ from knn_service.tables.table import (
     concatenate,
 )
 from knn_service.tables.values.coded import coded_number, shown_coded
+from knn_service.tables.values.convert import plain_cells
 from knn_service.tables.values.scalars import TRUTH_VALUES, category_text, shown_category
 from knn_service.tables.writers.model_parquet import export_note, from_export, from_parquet, to_parquet
 from knn_service.tables.writers.predictions import write_csv, write_parquet
@@ -54,6 +56,7 @@ __all__ = [
     "Survey",
     "Table",
     "apply_schema",
+    "as_instants",
     "category_text",
     "coded_number",
     "concatenate",
@@ -61,9 +64,11 @@ __all__ = [
     "from_export",
     "from_parquet",
     "gunzip",
+    "holds_dates",
     "in_own_spelling",
     "infer_table",
     "is_file_type",
+    "is_identifier_name",
     "is_index_name",
     "is_known_by_its_bytes",
     "item_names",
@@ -71,6 +76,7 @@ __all__ = [
     "list_name",
     "opened",
     "plain",
+    "plain_cells",
     "refuse_other_formats",
     "sentence_of",
     "shown_category",

@@ -45,6 +45,7 @@ class Feature(BaseModel):
     day_first: bool | None = None  # whether 01/02/2024 is in February, if the training file settled it
     last_year: int | None = Field(None, ge=100, le=9999, exclude_if=not_)  # that two digits can stand for
     is_duration: bool = Field(False, exclude_if=not_)  # a number of seconds, which may be written as 35:02
+    short_is_hours: bool = Field(False, exclude_if=not_)  # whether that is hours and minutes
     digits: int = Field(0, ge=0, le=64, exclude_if=not_)  # of a code, whose leading zeros a number has lost
     order: tuple[str, ...] = Field((), exclude_if=not_)  # the categories that are measured as 0, 1, 2, ...
 
@@ -128,6 +129,9 @@ class Table:
     ids: pl.Series | None = None
     weights: np.ndarray | None = None
     warnings: list[Notice] = field(default_factory=list)
+    corrections: np.ndarray | None = None  # whether each row was added to a model with the learned metric
+    hashes: np.ndarray | None = None  # of the rows before their values were altered, to judge a feature by
+    sent_rows: np.ndarray | None = None  # the sender's number for each row, if some had no label
     kept: dict[str, pl.Series] = field(default_factory=dict)
     skipped: dict[int, str] = field(default_factory=dict)
 
@@ -143,6 +147,7 @@ class Table:
             labels=rows_of(self.labels, rows),
             ids=rows_of(self.ids, rows),
             weights=rows_of(self.weights, rows),
+            corrections=rows_of(self.corrections, rows),
         )
 
 
@@ -169,4 +174,13 @@ def concatenate(tables: list[Table]) -> Table:
         pl.concat([table.labels for table in tables if table.labels is not None]),
         pl.concat([table.ids for table in tables if table.ids is not None]),
         weights,
+        corrections=_corrections(tables),
+    )
+
+
+def _corrections(tables: list[Table]) -> np.ndarray | None:
+    if all(table.corrections is None for table in tables):
+        return None
+    return np.concatenate(
+        [np.zeros(len(each), bool) if each.corrections is None else each.corrections for each in tables]
     )

@@ -221,13 +221,16 @@ class Column:
         if not wrong.any():
             return
         where = self.origin.column_phrase(self.name)
+        cells = self.cells.filter(wrong)
+        if cells.dtype == pl.Datetime:  # which may lie past Python's last year
+            cells = pl.Series(np.datetime_as_string(cells.to_numpy(), "auto"))
         if self.origin.skipped is not None:
             work.reserve(REASON_BYTES * int(wrong.sum()))
-            for row, cell in zip(wrong.arg_true().to_list(), self.cells.filter(wrong).to_list(), strict=True):
+            for row, cell in zip(wrong.arg_true().to_list(), cells.to_list(), strict=True):
                 self.origin.skipped.setdefault(row, f"The row has {_shown_cell(cell)} in {where}, {problem}.")
             return
         rows = wrong.arg_true().head(MAX_FAULTS).to_list()
-        shown = _shown_cell(self.cells[rows[0]])
+        shown = _shown_cell(cells[0])
         faults = [self.origin.fault(row, self.name, advice[0].lower() + advice[1:]) for row in rows]
         raise Invalid(f"{self.origin.place(rows[0])} has {shown} in {where}, {problem}. {advice}.", faults)
 
@@ -255,6 +258,10 @@ class UntypedTable:
     index_names: Sequence[str] = ()  # the columns that were a pandas index
     sheets: Sequence[str] = ()  # of a workbook, and the one that was read
     sheet: str | None = None
+
+    @classmethod
+    def of_column(cls, column: Column) -> Self:
+        return cls([column.name], column.origin, np.empty((len(column.cells), 0)), [], {column.name: column})
 
     def __len__(self) -> int:
         return len(self.matrix)

@@ -26,6 +26,7 @@ SPELLINGS = {
     "regions": (["EU", "NA", "AS"], ["EU", "NA", "AS"]),
     "padded text": ([" ash", "pine "], ["ash", "pine"]),
     "seasons": (["2010-11", "2011-12", "2012-13"], ["2010-11", "2011-12", "2012-13"]),
+    "seasons that could be months": (["2010-11", "2011-12"], ["2010-11", "2011-12"]),
     "a category called None": (["None", "Mild"], ["None", "Mild"]),
 }
 
@@ -248,3 +249,11 @@ def test_no_message_advises_categorical_for_what_is_no_category(m, cells):
 def test_json_takes_the_padded_names_of_the_training_file(m):
     m.fit_csv("a, b, y\n1, 1, low\n9, 9, high\n")
     assert m.ask("json", {"a": ["9"], " b": [" 9"]})["predictions"] == ["high"]
+
+
+@pytest.mark.parametrize(
+    ("shown", "days", "written"), [("[h]:mm", 1 / 24, ["8:30", "37:30"]), ("mm:ss", 1 / 1440, ["08:30", "37:30"])]
+)
+def test_a_workbooks_durations_are_read_from_text_as_the_workbook_showed_them(m, shown, days, written):
+    m.fit(upload("t.xlsx", workbook(Data=[["x", "y"], [(8.5 * days, shown), "a"], [(37.5 * days, shown), "b"]])))
+    assert ok(m.post("neighbors", sent_as("csv", {"x": written})))["distances"] == [[0], [0]]

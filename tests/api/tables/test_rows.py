@@ -3,6 +3,7 @@
 import io
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from tests.api.support import ok, problem, said
@@ -173,7 +174,7 @@ def test_a_header_that_is_a_little_like_its_rows_is_still_one(m, text):
         ",,\nFigures are provisional,,\nSee the appendix,,\n",
         "Note: rounded, and provisional\n",
         "* not yet audited,,\n",
-        "Total,10,\n",
+        "\nSource: census, 2020\nFigures are rounded, provisional, and may change\n",
         "(2 rows)\n",
         '\n"Collected in May,\nand checked in June"\n',
     ],
@@ -191,3 +192,29 @@ def test_a_last_row_with_gaps_is_no_note(m, last):
     m.fit_csv("city,a,b,y\nOslo,1,1,x\nRome,2,2,z\n")
     text = f"city,a,b\nOslo,1,\nRome,2,2\n{last}\n"
     assert len(ok(m.post("predict", upload("q.csv", text)))["predictions"]) == len(pd.read_csv(io.StringIO(text)))
+
+
+@pytest.mark.parametrize(
+    ("last", "is_row"),
+    [
+        ("Total,5,7,9", False),
+        ("\nAverage,2.5,3.5,4.5", False),
+        ("Total,7,8,9", True),
+        ("#160 Main St,3,,4", True),
+        ("\ndark green,,,4", True),
+        ("\nCy Young and sons,,,\nDee,7,,1", True),
+    ],
+)
+def test_a_line_that_reads_as_a_row_is_one_unless_it_sums_up_the_others(m, last, is_row):
+    described = m.fit_csv(f"name,a,b,y\nBP,1,2,3\nShell,4,5,6\n{last}\n", task="regression")
+    assert described["n_rows"] == 2 + is_row
+
+
+def test_a_header_may_name_one_of_its_own_values(m):
+    assert ok(m.client.post("/columns", **upload("t.csv", "text,spam\nhi there,ham\nbuy now,spam\n")))["n_rows"] == 2
+
+
+def test_a_kept_date_may_lie_past_the_year_9999(m):
+    m.fit_csv(CORNERS)
+    data = parquet(a=[1], b=[1], day=pa.array([3_000_000], pa.date32()))
+    assert ok(m.post("predict", upload("q.parquet", data, keep="day")))["kept"][0]["day"].startswith("9999")

@@ -50,17 +50,22 @@ class Metrics:
             self._histograms[key] = self._seconds.labels(*key[:2])
         self._histograms[key].observe(seconds)
         self._new_requests[key] += 1
+        if self._folder:  # a scrape may reach another worker
+            self._hand_over()
 
     def count_rows(self, n_rows: int) -> None:
         self._new_rows += n_rows
 
-    def refresh(self) -> None:
-        """Call this, like the counting, from the event loop only."""
+    def _hand_over(self) -> None:
         while self._new_requests:
             key, count = self._new_requests.popitem()
             self._requests.labels(*key).inc(count)
         self._rows_predicted.inc(self._new_rows)
         self._new_rows = 0
+
+    def refresh(self) -> None:
+        """Call this, like the counting, from the event loop only."""
+        self._hand_over()
         status = self._registry.status()
         self._models.set(self._registry.count())
         self._up.set(status.database != "away")

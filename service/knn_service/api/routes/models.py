@@ -104,7 +104,9 @@ async def _store(call: Call, upload: Upload[FitRequest], model_id: str | None, *
         entry, created = context.registry.create(model_id, partial(_build, upload), **conditions)
         return _described(entry, location=f"{context.settings.root_path}/models/{entry.id}" if created else None)
 
-    lane = context.lanes.long if upload.fields.projection else context.lanes.for_write(upload.size)
+    lane = (
+        context.lanes.long if upload.fields.projection or upload.fields.learns else context.lanes.for_write(upload.size)
+    )
     return await call.run(lane, store)
 
 

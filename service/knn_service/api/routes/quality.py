@@ -9,29 +9,34 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from knn_service import quality
+from knn_service.api.context.access import check_access
 from knn_service.api.context.request import Call, CurrentCall, ModelId
 from knn_service.api.facts import Facts
 from knn_service.api.input.bodies import Upload, read_upload
-from knn_service.api.output.encoding import Reply, etag, event_stream, json_reply, preferred
+from knn_service.api.output.encoding import Reply, admit, etag, event_stream, json_reply, preferred
 from knn_service.api.output.json import head_of
 from knn_service.api.output.problems import InvalidPath, log_if_unexpected, problem_of
-from knn_service.api.schemas.requests import MAX_SAMPLE, EvaluateRequest, ReadQuery, TuneRequest
-from knn_service.api.schemas.responses import Components, Tuned
+from knn_service.api.schemas.requests import MAX_SAMPLE, EvaluateRequest, ReadQuery, SuspectsQuery, TuneRequest
+from knn_service.api.schemas.responses import Components, SuspectList, Tuned
 from knn_service.errors import Conflict, Fault, StaleVersion
-from knn_service.media_types import EVENTS
+from knn_service.media_types import CSV, EVENTS
 from knn_service.quality.components import components
 from knn_service.registry import Entry
-from knn_service.tables import apply_schema
+from knn_service.tables import Table, apply_schema, write_csv
 
 router = APIRouter(tags=["judging"])
 
 
 @router.post("/models/{model_id}/evaluate", response_model=quality.Evaluation)
-@Facts(EvaluateRequest, permission="read")
+@Facts(EvaluateRequest, also_gives=[CSV], permission="read")
 async def evaluate(call: CurrentCall, model_id: ModelId) -> Reply:
-    """Score labeled rows or, with `{}`, every training row with itself left out."""
+    """Score labeled rows or, with `{}`, every training row with itself left out. As CSV: a line for each row."""
     upload = await read_upload(call, EvaluateRequest)
     entry = await call.entry(model_id, upload.fields.min_version)
+    if preferred(call.headers.get(b"accept"), (CSV,)) == CSV:
+        if upload.source is None:
+            check_access(call, "write")  # the lines show the training rows' ids and labels
+        return await call.run(call.context.lanes.long, _each_row, entry, upload, call.context.settings.max_response)
     return await call.run(call.context.lanes.long, _evaluated, entry, upload)
 
 
@@ -61,6 +66,14 @@ async def diagnose(call: CurrentCall, model_id: ModelId, query: Annotated[ReadQu
     return await call.run(call.context.lanes.long, lambda: _report(entry, quality.diagnose(entry.model)))
 
 
+@router.get("/models/{model_id}/suspects", response_model=SuspectList)
+@Facts()
+async def find_suspects(call: CurrentCall, model_id: ModelId, query: Annotated[SuspectsQuery, Query()]) -> Reply:
+    """The training rows that are most likely to be mislabeled, each with what its neighbors say."""
+    entry = await call.entry(model_id, query.min_version)
+    return await call.run(call.context.lanes.long, lambda: _report(entry, quality.suspects(entry.model, query.limit)))
+
+
 @router.get("/models/{model_id}/components", response_model=Components)
 @Facts(permission="read")
 async def find_components(call: CurrentCall, model_id: ModelId, query: Annotated[ReadQuery, Query()]) -> Reply:
@@ -77,16 +90,25 @@ def _report(entry: Entry, result: BaseModel) -> Reply:
     return json_reply(head_of(entry) | result.model_dump(), headers=[etag(entry.version)])
 
 
+def _test_rows(entry: Entry, upload: Upload[EvaluateRequest]) -> Table | None:
+    if upload.source is None:
+        return None
+    column = upload.fields.label_column
+    return apply_schema(upload.take(), entry.model.schema, "evaluate", model_id=entry.id, label_column=column)
+
+
 def _evaluated(entry: Entry, upload: Upload[EvaluateRequest]) -> Reply:
-    table = None
-    if upload.source is not None:
-        column = upload.fields.label_column
-        table = apply_schema(upload.take(), entry.model.schema, "evaluate", model_id=entry.id, label_column=column)
-    return _report(entry, quality.evaluate(entry.model, table))
+    return _report(entry, quality.evaluate(entry.model, _test_rows(entry, upload), upload.fields))
+
+
+def _each_row(entry: Entry, upload: Upload[EvaluateRequest], limit: int) -> Reply:
+    frame = quality.evaluate_each(entry.model, _test_rows(entry, upload), upload.fields)
+    admit(2 * frame.estimated_size(), limit)
+    return Reply([write_csv(frame)], f"{CSV}; charset=utf-8", headers=[etag(entry.version)])
 
 
 def _tuned(call: Call, entry: Entry, request: TuneRequest, on_progress: Callable[[Any], Any]) -> dict[str, Any]:
-    tuning = quality.tune(entry.model, request.time_budget_s, on_progress)
+    tuning = quality.tune(entry.model, request, on_progress)
     if request.apply:
         try:
             entry = call.context.registry.refit(entry.id, tuning.best, if_match={entry.version})

@@ -6,7 +6,7 @@ from pydantic import Field, Strict, WithJsonSchema, model_validator
 
 from knn_service.model import Choices, FitOptions, LabeledRowOptions
 from knn_service.predict import PredictOptions, SearchOptions
-from knn_service.quality.options import TuneOptions
+from knn_service.quality.options import ScoreOptions, SuspectOptions, TuneOptions
 from knn_service.registry import ID_PATTERN
 from knn_service.tables import ReadOptions
 from knn_service.validation import Frozen
@@ -69,7 +69,7 @@ class PreviewRequest(PredictRequest):
     settings: Choices = Field(Choices(), description="Settings to try, as for PATCH.")
 
 
-class EvaluateRequest(AtVersion, ReadOptions):
+class EvaluateRequest(AtVersion, ScoreOptions, ReadOptions):
     """Labeled rows to score or, with none, leave-one-out on the training rows."""
 
     rows: RowList | None = Field(None, description="Arrays, or objects keyed by column name.")
@@ -91,6 +91,10 @@ class ReadQuery(Frozen):
     """The query string of a read."""
 
     min_version: Version | None = None
+
+
+class SuspectsQuery(SuspectOptions, ReadQuery):
+    """The query string of a list of suspects."""
 
 
 class PageQuery(Frozen):

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from knn_service.model import ProjectionChoice, Weights
-from knn_service.model.settings import Metric, P, Scaler, Task
-from knn_service.quality import Tuning
+from knn_service.model import ProjectionChoice, Threshold, Weights
+from knn_service.model.settings import Folds, Metric, P, Scaler, Task
+from knn_service.quality import Suspects, Tuning
 from knn_service.quality.components import PrincipalComponents
-from knn_service.quality.results import Label
+from knn_service.quality.results import Label, Probability
 from knn_service.tables import FeatureType, Notice
 
 Permission = Literal["write", "read", "none"]
@@ -62,6 +62,7 @@ class Summary(BaseModel):
     scaler: Scaler
     class_weights: Literal["balanced"] | None
     projection: ProjectionChoice | None
+    threshold: Threshold | None
     n_rows: int
     n_features: int
     memory_bytes: int
@@ -97,6 +98,7 @@ class Description(Summary):
     """All that a model says about itself."""
 
     feature_weights: dict[str, float]
+    tuned: Folds | None
     label_column: str | None
     id_column: str | None
     own_ids: bool = Field(description="Whether added rows need ids.")
@@ -127,19 +129,31 @@ class Neighbor(Row):
     distance: float = Field(description="Measured after scaling.")
     weight: float = Field(description="This neighbor's share of the vote.")
     contributions: dict[str, float] = Field(description="Each feature's share of the distance to the power p.")
+    adjustment: float | None = Field(None, description="In regression under a guide: what is added to its label.")
+    adjustments: dict[str, float] | None = Field(None, description="The same by feature.")
+
+
+class LabelWeight(BaseModel):
+    """A label's share of the whole vote."""
+
+    label: Label
+    weight: float
+
+
+class Rest(BaseModel):
+    """The neighbors that voted and are not shown."""
+
+    n_neighbors: int
+    weight: float
+    labels: list[LabelWeight] = []
+    mean: float | None = Field(None, description="In regression: the weighted mean of what they voted for.")
 
 
 class Explanation(BaseModel):
     """The rows that decided one prediction."""
 
     neighbors: list[Neighbor]
-
-
-class Probability(BaseModel):
-    """A class's share of the vote."""
-
-    label: Label
-    probability: float
+    rest: Rest | None = None
 
 
 class AboutModel(BaseModel):
@@ -201,6 +215,10 @@ class RowPage(RowsChanged):
 
 class Components(PrincipalComponents, AboutModel):
     """A row's coordinate j is the sum, over `features`, of `((value - center) * factor - origin) * directions[j]`."""
+
+
+class SuspectList(Suspects, AboutModel):
+    """A model's suspects."""
 
 
 class Tuned(Tuning, AboutModel):

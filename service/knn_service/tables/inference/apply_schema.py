@@ -49,7 +49,7 @@ def apply_schema(
     untyped, label_values = labels.drop_unlabeled(untyped, sent)
     table = replace(_features(untyped, schema, model), labels=label_values)
     if purpose == "evaluate":
-        return table
+        return replace(table, sent_rows=untyped.origin.rows)
     return replace(
         table,
         schema=_with_literal_markers(schema, table),
@@ -136,7 +136,10 @@ def _as_numeric(sent: Column, feature: Feature, schema: Schema, model: str) -> p
             column, _day_order(column, feature), feature.last_year, f"where {model} takes a date", advice
         )
     if feature.is_duration:
-        return convert.as_durations(column, f"where {model} takes a duration", f"Send seconds or 1:02:03, {or_gap}")
+        advice = f"Send seconds or 1:02:03, {or_gap}"
+        return convert.as_durations(
+            column, f"where {model} takes a duration", advice, short_is_hours=feature.short_is_hours
+        )
     problem = f"where {model} takes a number"
     if not schema.had_written_numbers:
         convert.refuse_text_in_json(sent, problem, f"Send a number, {or_gap}")

@@ -159,7 +159,7 @@ def _check_early(roles: Roles, start: Column) -> None:
         if start.name == roles.weight_column:
             labels.row_weights(start)
         else:
-            infer(start, roles, UntypedTable([start.name], start.origin, np.empty((len(start.cells), 0)), [], {}))
+            infer(start, roles, UntypedTable.of_column(start))
 
 
 def _check_roles(untyped: UntypedTable, roles: Roles, fields: dict[str, str]) -> None:

@@ -39,7 +39,9 @@ def duration(column: Column) -> Typed:
     warnings = []
     if column.cells.dtype == pl.String and column.cells.str.contains(r"^\s*-?\d+:[\d.]+\s*$").any():
         warnings.append(convert.notice(column, "was read as durations, in which two numbers are minutes and seconds"))
-    return Typed(values, Feature(name=column.name, type="number", is_duration=True), warnings)
+    # Long durations in whole minutes, such as a workbook's [h]:mm, are written 37:30 elsewhere.
+    in_hours = not warnings and bool((values % 60 == 0).all() and (values.abs() > 4 * 3600).any())
+    return Typed(values, Feature(name=column.name, type="number", is_duration=True, short_is_hours=in_hours), warnings)
 
 
 def datetime(column: Column, untyped: UntypedTable) -> Typed:

@@ -12,6 +12,7 @@ from knn_service.tables.values import convert, dates, durations, numbers
 SHORTEST_CODE = 3  # months, days and hours are padded to two digits
 LONGEST_CODE = 64
 PROSE_CHARACTERS = 40
+_SEASON = re.compile(r"\d{4}[-/]\d\d")
 _DIGIT = re.compile("[0-9]")
 _CLOCK_NAME = re.compile(r"(?i)time|hour|hhmm")
 
@@ -64,7 +65,15 @@ def holds_dates(column: Column) -> bool:
     if not readable.all():
         readable |= convert.loose_dates(sample, day_first=False).is_not_null()
     strays = few.filter(~readable)
-    return _are_strays(strays, len(few)) and not dates.are_months(strays).any()  # 2012-13 shows 2011-12 to be a season
+    return _are_strays(strays, len(few)) and not dates.are_months(strays).any() and not _are_seasons(few)
+
+
+def _are_seasons(text: pl.Series) -> bool:
+    """2010-11 and 2011-12 are two seasons sooner than two months."""
+    seasons = text.unique().head(100).to_list()
+    return len(seasons) > 1 and all(
+        _SEASON.fullmatch(each) and (int(each[:4]) + 1) % 100 == int(each[5:]) for each in seasons
+    )
 
 
 def holds_codes(column: Column) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -79,13 +80,13 @@ def refuse_text_in_json(sent: Column, problem: str, advice: str) -> None:
         sent.refuse(is_text | (sent.cells.str.to_lowercase() == "nan").fill_null(False), problem, advice)
 
 
-def as_durations(column: Column, problem: str, advice: str) -> pl.Series:
+def as_durations(column: Column, problem: str, advice: str, *, short_is_hours: bool = False) -> pl.Series:
     """Seconds, which a plain number is already."""
     if column.cells.dtype == pl.Datetime:
         return dates.moment_seconds(column.cells)
     values = loose_numbers(column)
     if column.cells.dtype == pl.String:
-        values = values.fill_null(durations.duration_seconds(column.cells))
+        values = values.fill_null(durations.duration_seconds(column.cells, short_is_hours=short_is_hours))
     column.refuse(values.is_null() & column.cells.is_not_null(), problem, advice)
     check_magnitude(column, values)
     return values
@@ -118,6 +119,8 @@ def loose_dates(column: Column, day_first: bool, last_year: int | None = None) -
     cells = column.cells
     if cells.dtype == pl.Datetime:
         return dates.moment_seconds(cells)
+    if column.sent is not None and column.sent.dtype == pl.Duration:  # since midnight, as a time of day is
+        return cells
     if cells.dtype != pl.String:
         return cells.clear(len(cells)).cast(pl.Float64)
     last_year = last_year or dates.LAST_YEAR
@@ -168,6 +171,13 @@ def as_text(cells: pl.Series) -> pl.Series:
     is_fraction = (cells != cells.floor()) & (cells.abs() >= 1e-4)
     text = cells.cast(pl.String).zip_with(is_fraction.fill_null(False), whole.cast(pl.String))
     return text.fill_null(_shown(cells.set(text.is_not_null(), None), scalar_text))
+
+
+def plain_cells(cells: pl.Series) -> list[Any]:
+    """As JSON has them. Python's own dates end in 9999."""
+    if cells.dtype in (pl.Date, pl.Datetime):
+        cells = as_text(cells.cast(pl.Datetime("us"), strict=False))
+    return cells.cast(pl.String).to_list() if cells.dtype == pl.Time else cells.to_list()
 
 
 def _shown(values: pl.Series, show: Callable[[float], str]) -> pl.Series:

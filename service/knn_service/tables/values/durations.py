@@ -13,9 +13,11 @@ _UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _NO_TIME_OF_DAY = r"day|^-|^P|^(?:2[4-9]|[3-9]\d|\d{3,}):"
 
 
-def duration_seconds(text: pl.Series) -> pl.Series:
-    """Null for each cell that is no duration. Two numbers are minutes and seconds."""
+def duration_seconds(text: pl.Series, *, short_is_hours: bool = False) -> pl.Series:
+    """Null for each cell that is no duration. Two numbers are minutes and seconds, or else hours and minutes."""
     text = text.str.strip_chars()
+    if short_is_hours:
+        text = text.str.replace(r"^(-?\d+:\d\d)$", "${1}:00")
     seconds = text.clear(len(text)).cast(pl.Float64)
     for spelling in _SPELLINGS:
         fits = text.str.contains(spelling) & text.str.contains(r"\d")
@@ -28,13 +30,13 @@ def duration_seconds(text: pl.Series) -> pl.Series:
 def are_durations(text: pl.Series) -> bool:
     """Whether cells that read as durations cannot as well be times of day.
 
-    Some cell has to be too long for one, or times under an hour stand beside longer ones, as in a race's results.
+    Some cell has to be too long for one, or all are short, as in a race's results.
     """
     text = text.str.strip_chars()
     if text.str.contains(_NO_TIME_OF_DAY).any():
         return True
     with_hours = text.filter(text.str.contains(r":.*:"))
-    return 0 < len(with_hours) < len(text) and bool(with_hours.str.contains(r"^[1-4]:").all())
+    return len(with_hours) > 0 and bool(with_hours.str.contains(r"^(00|[0-4]):").all())
 
 
 def _total(parts: pl.DataFrame) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -32,7 +33,7 @@ def to_parquet(table: Table, note: str | None = None) -> bytes:
     elif schema.numeric:
         columns[names["numbers"]] = pl.Series(table.numbers)
     columns |= zip(schema.metadata, table.metadata, strict=True)
-    described = {"id": table.ids, "label": table.labels, "weight": table.weights}
+    described = {"id": table.ids, "label": table.labels, "weight": table.weights, "correction": table.corrections}
     frame = pl.DataFrame({names[part]: values for part, values in described.items() if values is not None} | columns)
     written = io.BytesIO()
     if note is None:
@@ -77,6 +78,10 @@ def _table(frame: pl.DataFrame, schema: Schema, number_type: type[np.generic]) -
         _column(columns, names["id"], DTYPES[schema.id_kind or "integer"]),
         _column(columns, names["weight"], pl.Float64()).to_numpy(writable=True) if schema.weight_column else None,
     )
+    if names["correction"] in columns:
+        table = replace(
+            table, corrections=_column(columns, names["correction"], pl.Boolean()).fill_null(False).to_numpy()
+        )
     for problem in _problems(table):
         raise _altered(problem)
     return table
@@ -85,7 +90,13 @@ def _table(frame: pl.DataFrame, schema: Schema, number_type: type[np.generic]) -
 def _own_names(schema: Schema) -> dict[str, str]:
     """Names for the columns that are neither features nor metadata, and that differ from all of those."""
     taken = {feature.name for feature in schema.features} | schema.metadata.keys()
-    wishes = {"label": schema.label_column, "id": schema.id_column, "weight": schema.weight_column, "numbers": None}
+    wishes = {
+        "label": schema.label_column,
+        "id": schema.id_column,
+        "weight": schema.weight_column,
+        "numbers": None,
+        "correction": None,
+    }
     names = {}
     for part, wish in wishes.items():
         name = wish or part

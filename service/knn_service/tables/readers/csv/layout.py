@@ -97,7 +97,14 @@ def find_layout(data: bytes, file: File, wanted: Wanted) -> Layout:
     if wanted.are_queries:  # the first rows may be empty ones
         first_line = found[first - 1].next_line if first else 1 + bool(declared)
     start = line_start(data, first_line, len(data))
-    end = table_end(data, line_start(data, found[first].next_line, len(data)), separator, len(names), found[first:])
+    end = table_end(
+        data,
+        line_start(data, found[first].next_line, len(data)),
+        separator,
+        len(names),
+        found[first:],
+        are_queries=wanted.are_queries,
+    )
     above = data[line_start(data, found[first - 1].line, start) : start] if first else b'"'
     return Layout(
         separator=separator,

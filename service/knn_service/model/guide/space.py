@@ -1,0 +1,62 @@
+"""The space that a guide spans: from a row's keys to its point."""
+
+import numpy as np
+
+from knn_service import work
+from knn_service.matrices import row_pieces
+from knn_service.model.guide.fitting import fold_of
+from knn_service.model.guide.scoring import ALL_FOLDS, locate, place
+from knn_service.model.guide.slots import between
+from knn_service.model.guide.state import GuideState
+from knn_service.model.hashing import row_hashes
+
+ROWS_AT_ONCE = 2048
+
+
+class Guide:
+    """A point has the ranks of the numbers that count, the score, and then the codes of the categories that count.
+
+    `Space` places rows through it. `weights` are the caller's own, on top of the guide's.
+    """
+
+    def __init__(self, state: GuideState, n_numeric: int, weights: np.ndarray) -> None:
+        self.state = state
+        self._n_numeric = n_numeric
+        weights = weights * state.weights
+        self.ranked = np.flatnonzero(weights[:n_numeric])
+        self.coded = n_numeric + np.flatnonzero(weights[n_numeric:])
+        self.scores = slice(len(self.ranked), len(self.ranked) + state.n_outputs)
+        self.factors = np.concatenate([weights[self.ranked], [state.pull] * state.n_outputs, weights[self.coded]])
+
+    def training_points(self, keys: np.ndarray, values: np.ndarray, hashes: np.ndarray | None) -> np.ndarray:
+        """Each row is scored by the guide that did not see it."""
+        return self._points(keys, values, fold_of(row_hashes(keys) if hashes is None else hashes, self.state.n_folds))
+
+    def query_points(self, keys: np.ndarray, values: np.ndarray, corrections: np.ndarray) -> np.ndarray:
+        """A query that equals one of the `corrections`, which are sorted row hashes, gets that row's very point."""
+        folds = np.full(len(keys), ALL_FOLDS)
+        if len(corrections):
+            hashes = row_hashes(keys)
+            is_corrected = corrections.take(corrections.searchsorted(hashes), mode="clip") == hashes
+            folds[is_corrected] = fold_of(hashes[is_corrected], self.state.n_folds)
+        return self._points(keys, values, folds)
+
+    def _points(self, keys: np.ndarray, values: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        points = np.empty((len(keys), len(self.factors)))
+        points[:, self.scores.stop :] = values[:, self.coded]
+
+        def fill(rows: slice) -> None:
+            place.unchecked(keys[rows], self._n_numeric, folds[rows], self.ranked, *self.state.arrays, points[rows])
+
+        if len(keys) <= ROWS_AT_ONCE // 16:
+            fill(slice(None))
+        else:
+            work.in_parallel(fill, row_pieces((len(keys), 1), min(ROWS_AT_ONCE, -(-len(keys) // work.THREADS))))
+        return points
+
+    def effects(self, keys: np.ndarray) -> np.ndarray:
+        """In regression, (rows, features): what the additive half of the guide owes to each feature, in labels."""
+        offsets, knots, _, _, effects, *_ = self.state.arrays
+        slots, shares = locate(np.ascontiguousarray(keys), self._n_numeric, offsets, knots)
+        found = between(effects.mean(axis=0, dtype=np.float64), slots.T.ravel(), shares.T.ravel())
+        return self.state.unit * found.reshape(keys.shape)
