@@ -10,9 +10,9 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from cleanlab import Datalab, rank
+from cleanlab import rank
 from knn_service import jit
-from sklearn import ensemble, linear_model, metrics, preprocessing
+from sklearn import ensemble, linear_model, metrics, neighbors, preprocessing
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 
@@ -89,16 +89,15 @@ def with_planted_errors(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def suspicions(name: str, frame: pd.DataFrame) -> list[np.ndarray]:
-    """Ours, and cleanlab's from the features alone, from logistic regression and from boosting."""
+    """Ours, and cleanlab's from ten neighbors, from logistic regression and from boosting."""
     ours = np.zeros(len(frame))
     for row in Holdout(name, frame, frame).fit().suspects(limit=1000):
         ours[row["id"]] = row["suspicion"]
     features, labels = parts(frame)
     features = make_pipeline(encoder(), preprocessing.StandardScaler()).fit_transform(features)
-    lab = Datalab({"y": labels.to_numpy()}, label_name="y", verbosity=0)
-    lab.find_issues(features=features, issue_types={"label": {}})
-    found = [ours, -lab.get_issues("label")["label_score"].to_numpy()]
+    found = [ours]
     for peer in (
+        neighbors.KNeighborsClassifier(10),
         linear_model.LogisticRegression(max_iter=500),
         ensemble.HistGradientBoostingClassifier(random_state=0),
     ):
@@ -115,7 +114,7 @@ def compare_suspects(frames: dict[str, pd.DataFrame]) -> None:
             [name, *(100 * metrics.average_precision_score(is_wrong, each) for each in suspicions(name, noisy))]
         )
     rows.append(["**mean**", *np.mean([row[1:] for row in rows], axis=0)])
-    header = "set", "suspects", "cleanlab on features", "on logistic regression", "on boosting"
+    header = "set", "suspects", "cleanlab on neighbors", "on logistic regression", "on boosting"
     show(f"Average precision in finding {PLANTED_SHARE:.0%} planted errors", header, rows)
 
 

@@ -22,6 +22,7 @@ from sklearn import metrics
 from benchmarks import load
 from benchmarks.labeled_sets import BUSINESS_AMOUNTS, BUSINESS_CLASSES, CLASSIFICATION, LABEL
 from benchmarks.splits import Holdout, parts, show
+from tests.servers import free_port
 
 MOST_ROWS = 15_000
 
@@ -91,16 +92,9 @@ def compare_serving(names: list[str]) -> None:
                 )
                 ours = load.wrk(f"{server.url}/models/m/predict", bodies)[0]
             fit_catboost(for_boosters(split)).save_model(str(Path(folder, "peer.cbm")))
-            port = load.free_port()
-            command = [
-                sys.executable,
-                "-m",
-                "uvicorn",
-                "benchmarks.catboost_wrapper:app",
-                "--port",
-                str(port),
-                "--no-access-log",
-            ]
+            port = free_port()
+            command = [sys.executable, "-m", "uvicorn", "benchmarks.catboost_wrapper:app", f"--port={port}"]
+            command.append("--no-access-log")
             with load.peer(command, f"http://127.0.0.1:{port}/health", MODEL=str(Path(folder, "peer.cbm"))):
                 theirs = load.wrk(f"http://127.0.0.1:{port}/predict", bodies)[0]
         rows.append([name, round(ours), round(theirs), ours / theirs])
