@@ -53,6 +53,7 @@ play find_neighbors      POST   /models/fruit/neighbors
 play preview             POST   /models/fruit/preview
 play evaluate            POST   /models/fruit/evaluate
 play diagnose            GET    /models/fruit/diagnostics
+play find_suspects       GET    '/models/fruit/suspects?limit=1'
 play find_components     GET    /models/fruit/components
 play tune                POST   /models/fruit/tune
 

@@ -8,6 +8,7 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 
@@ -37,7 +38,7 @@ class PostgresServer:
 
     def start(self):
         # Without fsync a commit still outlives the server's processes, which is all that tests end.
-        options = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories= -c fsync=off"
+        options = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories={self._folder} -c fsync=off"
         self._run("pg_ctl", "start", "-l", "log", "-o", options)
         self.running = True
 
@@ -45,6 +46,14 @@ class PostgresServer:
         """As in a crash: with no goodbye to clients, and with recovery at the next start."""
         self._run("pg_ctl", "stop", "-m", "immediate")
         self.running = False
+
+    @property
+    def process(self):
+        return psutil.Process(int((self._folder / "data/postmaster.pid").read_text().split()[0]))
+
+    @property
+    def socket_folder(self):
+        return self._folder
 
     def url(self, name):
         return f"postgresql://knn:{PASSWORD}@127.0.0.1:{self.port}/{name}"

@@ -8,7 +8,7 @@ spec:
     kind: Deployment
     name: knn-service
   minReplicas: 2
-  maxReplicas: 6  # each may open 16 database connections, and PostgreSQL allows 100 by default
+  maxReplicas: 6  # with a rollout's spare pods, at 12 connections each, within PostgreSQL's default 100
   metrics:
     # Single rows are answered on one core, so a pod that is full of them uses half of its two.
     - type: Resource

@@ -1,9 +1,10 @@
 """The only place where the parts are wired together."""
 
 import asyncio
+import gc
 import logging
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
@@ -20,27 +21,29 @@ from knn_service.settings import ServerSettings
 log = logging.getLogger("knn_service")
 
 
-def create_app(settings: ServerSettings, *, on_ready: Callable[[], None] = lambda: None) -> Middleware:
-    """Opens the database at once, and closes it when the application shuts down."""
+def create_app(settings: ServerSettings, *, owns_process: bool = False) -> Middleware:
+    """Opens the database at once, and closes it when the application shuts down.
+
+    With `owns_process`, all that the process grows by counts against the memory limit.
+    """
     registry = Registry.open(settings)
     lanes = Lanes.sized(settings.max_queue)
     context = Context(settings, registry, lanes, Metrics(registry, lanes))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        await asyncio.to_thread(_load_kernels, context, on_ready)
+        await asyncio.to_thread(_load_kernels, context, owns_process)
         gauges = asyncio.create_task(context.metrics.keep_fresh())
         try:
             yield
         finally:
             gauges.cancel()
-            lanes.close()
-            registry.close()
+            await context.close()
 
     return Middleware(context, ROUTES, create_router(settings, lifespan))
 
 
-def _load_kernels(context: Context, on_ready: Callable[[], None]) -> None:
+def _load_kernels(context: Context, owns_process: bool) -> None:
     """Waits for cached kernels. If they have to be compiled, that goes on while the server listens."""
     may_listen = threading.Event()
 
@@ -51,7 +54,8 @@ def _load_kernels(context: Context, on_ready: Callable[[], None]) -> None:
     def load() -> None:
         try:
             jit.warm_up(announce)
-            on_ready()
+            if owns_process:
+                _settle_memory(context.registry)
             context.ready = True
             log.info("Ready to serve models.")
         except Exception as error:
@@ -61,3 +65,10 @@ def _load_kernels(context: Context, on_ready: Callable[[], None]) -> None:
 
     threading.Thread(target=load, name="knn-warm-up", daemon=True).start()
     may_listen.wait()
+
+
+def _settle_memory(registry: Registry) -> None:
+    """A collection stops every thread for as long as it takes, so keep the kernels' many objects out of them all."""
+    gc.collect()
+    gc.freeze()
+    registry.watch_real_memory()

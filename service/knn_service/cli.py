@@ -37,6 +37,7 @@ def main() -> None:
     settings = _read_settings()
     for pool in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(pool, str(machine.cores()))
+    machine.allow_open_files()
     # uvicorn drains on SIGTERM and then passes it on to this handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with suppress(KeyboardInterrupt):
@@ -88,13 +89,14 @@ def _serve(config: uvicorn.Config) -> None:
 def _application(settings: ServerSettings) -> Any:
     """Runs in each worker. The libraries are imported here, because they size their thread pools on import."""
     sys.setswitchinterval(SWITCH_INTERVAL)
+    machine.keep_allocators_lean()
     gc.disable()  # what imports make lives for ever, so looking through it is wasted time
     from knn_service.app import create_app
 
     gc.freeze()
     gc.enable()
     try:
-        return create_app(settings, on_ready=_settle_memory)
+        return create_app(settings, owns_process=True)
     except ServiceError as error:
         logging.getLogger("knn_service").error(error.detail)
         sys.exit(STARTUP_FAILURE)
@@ -105,12 +107,6 @@ def _connection(**arguments: Any) -> Any:
     from knn_service.api.server.connection import Connection
 
     return Connection(**arguments)
-
-
-def _settle_memory() -> None:
-    """A collection stops every thread for as long as it takes, so keep the kernels' many objects out of them all."""
-    gc.collect()
-    gc.freeze()
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from typing import Any
 
 import numba
 from numba import njit, types
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
 _KERNELS: list["Kernel"] = []
@@ -73,7 +74,11 @@ class Kernel:
     def _dispatcher(self) -> Any:
         compiler = njit([self.signature], nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
         with _caching_in(_cache_folder(Path(self.function.__code__.co_filename).parent)):
-            return compiler(self.function)
+            try:
+                return compiler(self.function)
+            except Exception:  # a damaged file in the cache can raise anything, and any other error comes again
+                FunctionCache(self.function).flush()
+                return compiler(self.function)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import platform
 import sys
 import threading
 from collections.abc import Iterator
@@ -11,26 +12,68 @@ from pathlib import Path
 
 import psutil
 
-CGROUP = Path("/sys/fs/cgroup")
 _LINUX_C = ctypes.PyDLL(None) if sys.platform == "linux" else None
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_ARENA_MAX = -8
+ROOT = Path("/")
 
 
-def _numbers(root: Path, *names: str) -> list[int]:
+def _groups(root: Path, controller: str) -> list[Path]:
+    """The folders of this process's control group and of all those above it, in both versions of cgroup."""
+    listing = root / "proc/self/cgroup"
+    lines = listing.read_text().splitlines() if listing.is_file() else []
+    own = [path for _, names, path in (line.split(":", 2) for line in lines) if {"", controller} & {*names.split(",")}]
+    paths = {each for path in ["/", *own] for each in (Path(path.lstrip("/")), *Path(path.lstrip("/")).parents)}
+    return [root / "sys/fs/cgroup" / mount / path for mount in ("", controller) for path in paths]
+
+
+def _numbers(group: Path, *names: str) -> list[int]:
     """The positive numbers in a control group's files. "max", -1 and a missing file all mean no limit."""
-    words = [word for name in names if (root / name).is_file() for word in (root / name).read_text().split()]
+    words = [word for name in names if (group / name).is_file() for word in (group / name).read_text().split()]
     return [int(word) for word in words if word.isdigit()]
 
 
-def cores(root: Path = CGROUP) -> int:
+def cores(root: Path = ROOT) -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    match _numbers(root, "cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"):
-        case [quota, period]:
-            return min(allowed, math.ceil(quota / period))
+    for group in _groups(root, "cpu"):
+        match _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            case [quota, period]:
+                allowed = min(allowed, math.ceil(quota / period))
     return allowed
 
 
-def memory_bytes(root: Path = CGROUP) -> int:
-    return min([psutil.virtual_memory().total, *_numbers(root, "memory.max", "memory/memory.limit_in_bytes")])
+def memory_bytes(root: Path = ROOT) -> int:
+    groups = _groups(root, "memory")
+    limits = [limit for group in groups for limit in _numbers(group, "memory.max", "memory.limit_in_bytes")]
+    return min([psutil.virtual_memory().total, *limits])
+
+
+def resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def keep_allocators_lean() -> None:
+    """Have freed memory reused by other threads, or returned. Call this before polars and pyarrow are imported."""
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "background_thread:true,dirty_decay_ms:100,muzzy_decay_ms:0")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if _GLIBC:
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)
+
+
+def return_free_memory() -> None:
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
+
+
+def allow_open_files() -> None:
+    """As many as the system lets this process ask for."""
+    if sys.platform == "linux":
+        _, most = psutil.Process().rlimit(psutil.RLIMIT_NOFILE)
+        psutil.Process().rlimit(psutil.RLIMIT_NOFILE, (most, most))
+
+
+def open_files() -> int:
+    return os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 2**14
 
 
 class Sleepers:

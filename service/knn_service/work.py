@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from knn_service import machine
@@ -97,7 +97,7 @@ def temporarily(deadline: float = math.inf) -> Iterator[None]:
         claims.append(size)
 
     try:
-        with running(Job(claim, outer.stopped, min(outer.deadline, deadline))):
+        with running(replace(outer, claim=claim, deadline=min(outer.deadline, deadline))):
             yield
     finally:
         outer.claim(-sum(claims))

@@ -1,6 +1,7 @@
 """Tables and checks that the API's tests share."""
 
 import io
+import json
 
 import numpy as np
 from knn_service.web import STATIC
@@ -13,6 +14,7 @@ FRUIT = {
 }
 FRUIT_CSV = b"grams,width,kind\n150,7.1,apple\n170,7.6,apple\n160,7.3,apple\n120,5.9,lemon\n112,5.7,lemon\n"
 PENGUINS = (STATIC / "penguins.csv").read_bytes()
+STREAM = {"Accept": "text/event-stream"}
 APPLE = {"rows": [[160, 7.0]]}
 CSV, NPY, NPZ = ({"Content-Type": media} for media in ("text/csv", "application/x-npy", "application/x-npz"))
 
@@ -29,6 +31,12 @@ def problem(response, status):
     assert body["status"] == status and body["title"] and body["detail"].endswith(".")
     assert (0 < len(body["errors"]) <= 20) if status == 422 else "errors" not in body
     return body["detail"]
+
+
+def events(response):
+    assert response.headers["content-type"] == "text/event-stream"
+    lines = (event.split("\n") for event in response.text.strip().split("\n\n"))
+    return [(name.removeprefix("event: "), json.loads(data.removeprefix("data: "))) for name, data in lines]
 
 
 def types(described):

@@ -170,7 +170,7 @@ def test_a_refit_that_is_overtaken_keeps_other_settings_and_heeds_if_match(repli
     first, second = replicas
     first.create("m", line(1000))
     with overtaking(lambda: second.get("m").version > 1 or second.refit("m", Choices(p=1))):
-        settings = first.refit("m", Choices(k=7)).model.settings
+        settings = first.refit("m", Choices(k=7, scaler="robust")).model.settings
     assert (settings.k, settings.p) == (7, 1)
     with overtaking(lambda: add(second, "m", [[0.5]], ["new"])), pytest.raises(StaleVersion):
         first.refit("m", Choices(k=9), if_match={3})

@@ -35,6 +35,7 @@ class Middleware:
         if self._prefix:
             self._place_under_prefix(call)
         route, parameters = self._routes.find(call.method, call.path)
+        call.model_id = parameters.get("model_id")
         try:
             check_access(call, route.facts.permission)
             if route.facts.needs_kernels:

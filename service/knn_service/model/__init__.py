@@ -1,12 +1,13 @@
 """An immutable fitted model: features, scaler, projection, vote and explanation."""
 
 from knn_service.model.description import describe, summarize
-from knn_service.model.exchange import export_model, import_model
+from knn_service.model.exchange import export_model, export_pieces, import_model
 from knn_service.model.explanation import explain
-from knn_service.model.filters import Where
+from knn_service.model.filters import Where, count_values
+from knn_service.model.fit import fit_state
 from knn_service.model.fitting import FitOptions, LabeledRowOptions
 from knn_service.model.formats import read_state
-from knn_service.model.model import Change, Model, fit_state, with_ids
+from knn_service.model.model import NOT_REFITTED, PUT_OFF, Change, Model, with_ids
 from knn_service.model.prediction import Neighbors, Prediction
 from knn_service.model.queries import Queries
 from knn_service.model.records import page, records
@@ -26,6 +27,8 @@ from knn_service.model.state import FORMAT, State
 __all__ = [
     "FORMAT",
     "MAX_K",
+    "NOT_REFITTED",
+    "PUT_OFF",
     "Change",
     "Choices",
     "FitOptions",
@@ -43,9 +46,11 @@ __all__ = [
     "Weights",
     "Where",
     "check_k",
+    "count_values",
     "describe",
     "explain",
     "export_model",
+    "export_pieces",
     "fit_state",
     "import_model",
     "page",

@@ -7,30 +7,15 @@ import numpy as np
 import polars as pl
 
 from knn_service import work
+from knn_service.errors import OutOfSpace
 from knn_service.matrices import row_slices
 from knn_service.model.guide.space import Guide
+from knn_service.model.lookup import Lookup, scan
 from knn_service.model.space import Space
 from knn_service.tables import Table
 
-SORTING_BYTES = 32  # a row
+LONG_TEXT = 1024  # bytes of a row
 CELLS_AT_ONCE = 1 << 20
-
-
-class Lookup:
-    """Finds the rows at which a column holds given values, in time that follows the matches."""
-
-    def __init__(self, column: pl.Series) -> None:
-        in_order = not column.has_nulls() and column.is_sorted()
-        work.reserve(0 if in_order else SORTING_BYTES * len(column))
-        self._order = None if in_order else column.arg_sort().to_numpy()
-        self._sorted = (column if self._order is None else column.gather(self._order)).rechunk()
-
-    def find(self, values: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-        """The matching rows, value by value, and how many there are for each value."""
-        starts = self._sorted.search_sorted(values, "left").to_numpy().astype(np.int64)
-        counts = self._sorted.search_sorted(values, "right").to_numpy() - starts
-        places = np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
-        return places if self._order is None else self._order[places].astype(np.int64), counts
 
 
 class Block:
@@ -66,6 +51,8 @@ class Block:
         self.index = space.index(points)
         self._values = values if space.projected else None
         self.lookups: dict[str | None, Lookup] = {}
+        text_bytes = table.text_bytes()
+        self.long_texts = text_bytes if text_bytes is not None and text_bytes.max() > LONG_TEXT else None
 
     def _guided_points(
         self, guide: Guide, values: np.ndarray, keys: Callable[[np.ndarray], np.ndarray], hashes: np.ndarray | None
@@ -91,6 +78,10 @@ class Block:
 
     def are_corrections(self, rows: np.ndarray) -> np.ndarray:
         return np.zeros(rows.shape, bool) if self.corrections is None else self.corrections[rows]
+
+    def text_bytes(self, rows: np.ndarray) -> np.ndarray:
+        """Of each row, or 0 if no row has much."""
+        return np.zeros(rows.shape, np.int64) if self.long_texts is None else self.long_texts[rows]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -120,11 +111,14 @@ class Block:
     def id_array(self) -> np.ndarray:
         return self.ids.to_numpy()
 
-    def lookup(self, name: str | None, column: Callable[[], pl.Series]) -> Lookup:
-        """The lookup for a column, or for the ids with `None`, made when it is first needed."""
+    def find(self, name: str | None, column: Callable[[], pl.Series], values: pl.Series) -> tuple[np.ndarray, ...]:
+        """`Lookup.find` in a column, or in the ids with `None`. Its lookup is kept, if there is room for one."""
         if name not in self.lookups:
-            self.lookups[name] = Lookup(column())
-        return self.lookups[name]
+            try:
+                self.lookups[name] = Lookup(column())
+            except OutOfSpace:
+                return scan(column(), values)
+        return self.lookups[name].find(values)
 
     @cached_property
     def nbytes(self) -> int:
@@ -136,6 +130,7 @@ class Block:
             self.weights,
             self.scores,
             self.corrections,
+            self.long_texts,
             None if shared else self.targets,
         )
         columns = (self.ids, self.labels, *self.metadata)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from knn_service import work
 from knn_service.errors import listing, refusal, shorten
 from knn_service.model.block import Block
 from knn_service.model.rows import Part, Rows
@@ -19,25 +20,34 @@ Where = Mapping[str, Any]
 Conditions = tuple[tuple[str, frozenset[str | None]], ...]
 REMEMBERED = 16  # selections per part
 REMEMBERED_CHARACTERS = 4096  # of one selection's values, which are kept as its key
+FEW_VALUES = 100
+VALUE_BYTES = 250
+MICROSECONDS_A_VALUE = 2
 MICROSECONDS_TO_SORT = 0.3
 MICROSECONDS_TO_SELECT = 0.005  # a row
 
 
 def selections(rows: Rows, where: Where) -> list[Selection]:
     """The matching rows of each part."""
+    work.reserve(VALUE_BYTES * count_values(where))
     conditions = _conditions(where)
     return [part.filters.get(conditions) or _select(rows, part, conditions) for part in rows.parts]
 
 
 def selection_cost(rows: Rows, where: Where) -> float:
     """Roughly the microseconds that `selections` takes. The first filter on a column sorts it."""
-    conditions = _conditions(where)
-    return sum(
+    n_values = count_values(where)
+    conditions = _conditions(where) if n_values <= FEW_VALUES else None
+    return MICROSECONDS_A_VALUE * n_values * len(rows.parts) + sum(
         len(part.block) * (MICROSECONDS_TO_SELECT if name in part.block.lookups else MICROSECONDS_TO_SORT)
         for part in rows.parts
         if conditions not in part.filters
         for name in where
     )
+
+
+def count_values(where: Where) -> int:
+    return sum(len(wanted) if isinstance(wanted, list) else 1 for wanted in where.values())
 
 
 def _conditions(where: Where) -> Conditions:
@@ -68,16 +78,14 @@ def _matches(rows: Rows, block: Block, name: str, texts: frozenset[str | None]) 
         place = categories.index(name)
         codes = rows.categories[place].codes
         wanted = pl.Series([codes[text] for text in texts if text in codes], dtype=pl.Int32)
-        return block.lookup(name, partial(_codes, block, rows.space.n_numeric + place)).find(wanted)[0]
+        return block.find(name, partial(_codes, block, rows.space.n_numeric + place), wanted)[0]
     for place, feature in rows.schema.coded.items():
         if feature.name == name and feature.order:
             ranks = pl.Series([rank for rank, text in enumerate(feature.order) if text in texts], dtype=pl.Int32)
             wanted = ranks.extend_constant(None, int(None in texts))
-            return block.lookup(name, partial(_ranks, block, place)).find(wanted)[0]
+            return block.find(name, partial(_ranks, block, place), wanted)[0]
     if name in metadata:
-        return block.lookup(name, lambda: block.metadata[list(metadata).index(name)]).find(
-            _cells(texts, metadata[name])
-        )[0]
+        return block.find(name, lambda: block.metadata[list(metadata).index(name)], _cells(texts, metadata[name]))[0]
     known = listing([*categories, *metadata]) or "this model has none"
     raise refusal("where", f"'{shorten(name)}' cannot be filtered on; where takes categories and metadata ({known}).")
 

@@ -1,6 +1,6 @@
 """A fitted model. It never changes: a write gives a new one that shares this one's arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,26 +8,26 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from knn_service.errors import Fault, Invalid, NotFound, listing, refusal, shorten
+from knn_service import work
+from knn_service.errors import Fault, Invalid, NotFound, OutOfSpace, Unavailable, listing, refusal, shorten
 from knn_service.model.filters import Where, selection_cost, selections
-from knn_service.model.learning import learn
+from knn_service.model.fit import defaults_of, fit_state
 from knn_service.model.prediction import Neighbors, Prediction, Rules
-from knn_service.model.projection import Projection, fit_projection, learn_projection
 from knn_service.model.queries import Encoder
 from knn_service.model.rows import NO_ROWS, Rows
-from knn_service.model.scaling import Scaling, fit_scaling
-from knn_service.model.settings import DEFAULT_K, VOTE_SETTINGS, Choices, Settings, Weights, check, check_k, resolve
+from knn_service.model.scaling import fit_scaling
+from knn_service.model.settings import DEFAULT_K, VOTE_SETTINGS, Choices, Weights, check, check_k
 from knn_service.model.space import Space
 from knn_service.model.state import State
 from knn_service.search import Selection, merge
 from knn_service.tables import TRUTH_VALUES, Notice, Table, category_text, in_own_spelling
 
-REFIT_SHARE = 0.1
 FIRST_CELLS = 1 << 16
 MICROSECONDS_A_WEIGHT = 0.01
 NOT_REFITTED: Notice = {
     "msg": "The scaler and projection are those of earlier rows, as these cannot be fitted; PATCH {} says why."
 }
+PUT_OFF: Notice = {"msg": "The fit is that of earlier rows, as a refit needs more memory; raise --max-memory."}
 
 
 @dataclass(frozen=True)
@@ -69,13 +69,32 @@ class Model:
     def restore(cls, state: State, table: Table) -> "Model":
         """Index stored rows under a stored state. Nothing is refitted."""
         check(state.settings, state.columns, len(table))
-        if state.columns.id_column and state.columns.id_kind is None:  # row numbers may have gaps, and start anywhere
-            assert table.ids is not None
-            state = state.model_copy(update={"next_id": max(state.next_id, int(table.ids.to_numpy().max()) + 1)})
+        return cls._first(_past_ids(state, table), table)
+
+    @classmethod
+    def assemble(cls, state: State, changes: Iterable[Change]) -> "Model":
+        """`restore`, for rows that come in batches. Only one batch at a time is held beside the model."""
+        model = None
+        claimed = 0
+        for change in changes:
+            state = _past_ids(state, change.added)
+            with work.temporarily():
+                if model:
+                    model = model.replay(change, state)
+                elif change.added is not None:
+                    model = cls._first(state, change.added)
+            size = model.nbytes if model else 0
+            work.reserve(size - claimed)
+            claimed = size
+        assert model
+        return model
+
+    @classmethod
+    def _first(cls, state: State, table: Table) -> "Model":
         space = Space(state.columns, state.settings, state.scaling, state.projection, state.guide)
         return cls(state, Rows.of(table, space, classify=state.settings.task == "classification"))
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return self.rows.nbytes + 512 * len(self.schema.features) + (self.state.guide.nbytes if self.state.guide else 0)
 
@@ -89,7 +108,7 @@ class Model:
         changed = changes.model_fields_set & set(Choices.model_fields)
         if rows is None and changed and changed <= VOTE_SETTINGS and not (self.state.guide and choices.k is None):
             return self.voting_by(choices)._checked(changes)
-        defaults = _defaults(choices) + [name for name in self.state.defaults if name not in changed]
+        defaults = defaults_of(choices) + [name for name in self.state.defaults if name not in changed]
         model = self._refitted(self.rows.table(rows), choices, self.state.model_copy(update={"defaults": defaults}))
         return model if rows is not None else model._checked(changes)
 
@@ -109,7 +128,7 @@ class Model:
         settings = self.settings.model_copy(update=voting)
         check(settings, self.schema, self.n_rows)
         kept = [name for name in self.state.defaults if getattr(settings, name) == getattr(self.settings, name)]
-        update = {"settings": settings, "defaults": sorted({*kept, *_defaults(choices)})}
+        update = {"settings": settings, "defaults": sorted({*kept, *defaults_of(choices)})}
         return Model(self.state.model_copy(update=update), self.rows)
 
     def _checked(self, choices: Choices) -> "Model":
@@ -123,15 +142,36 @@ class Model:
 
     @property
     def is_due_for_refit(self) -> bool:
-        """Only a model whose refit was put off is."""
-        return self.state.changed_rows > REFIT_SHARE * self.state.fitted_rows
+        """A write leaves it so under the learned metric, which the registry refits in the background."""
+        return self.state.guide is not None and self.state.is_outdated
+
+    def with_refit_put_off(self, notice: Notice) -> "Model":
+        """Until as many rows have changed again."""
+        warnings = [*_lasting(self.state.warnings), notice]
+        update = {"warnings": warnings, "fitted_rows": self.n_rows, "changed_rows": 0}
+        return Model(self.state.model_copy(update=update), self.rows)
+
+    def has_fit_of(self, other: "Model") -> bool:
+        """Whether at most their rows differ."""
+        parts = ("fits", "fitted_rows", "settings", "defaults", "guide")
+        return all(getattr(self.state, part) == getattr(other.state, part) for part in parts)
+
+    def under_fit_of(self, refitted: "Model", before: "Model") -> "Model":
+        """These rows under the guide of `refitted`, which was learned from those of `before`."""
+        table = self.rows.table()
+        update = {
+            "columns": self.schema,
+            "next_id": self.state.next_id,
+            "scaling": fit_scaling(table.numbers, self.settings.scaler),
+            "changed_rows": self.state.changed_rows - before.state.changed_rows,
+        }
+        return Model.restore(refitted.state.model_copy(update=update), table)
 
     def _refitted(self, table: Table, choices: Choices, before: State) -> "Model":
-        warnings = [warning for warning in before.warnings if warning != NOT_REFITTED]
         kept = {
             "fits": before.fits + 1,
             "next_id": before.next_id,
-            "warnings": warnings,
+            "warnings": _lasting(before.warnings),
             "defaults": sorted(set(before.defaults)),
         }
         return Model.restore(fit_state(table, choices).model_copy(update=kept), table)
@@ -224,13 +264,19 @@ class Model:
             changed = max(changed, len(added))
             self.rows.space.check_extent(scaling)
         state = state.model_copy(update={"scaling": scaling, "changed_rows": state.changed_rows + changed})
-        if state.guide or state.changed_rows <= REFIT_SHARE * state.fitted_rows:  # a guide is left to the registry
-            return self._with(state, removed, added)._with_range_narrowed(self.rows, removed)
-        table = self.rows.table_after(removed, added)
-        try:
-            return self._refitted(table, state.choices, state)
-        except Invalid:  # no fault of this write, as when another row lands on the new center under cosine
-            return Model.restore(_not_refitted(state, len(table)), table)._with_range_narrowed(self.rows, removed)
+        notice = None
+        if state.is_outdated and not state.guide:
+            try:
+                with work.temporarily():
+                    return self._refitted(self.rows.table_after(removed, added), state.choices, state)
+            except Invalid:  # no fault of this write, as when another row lands on the new center under cosine
+                notice = NOT_REFITTED
+            except OutOfSpace:
+                notice = PUT_OFF
+            except Unavailable:  # other requests hold the memory, so the next write tries again
+                pass
+        model = self._with(state, removed, added)._with_range_narrowed(self.rows, removed)
+        return model.with_refit_put_off(notice) if notice else model
 
     def _with_range_narrowed(self, before: Rows, removed: np.ndarray) -> "Model":
         """Without the ends of the usual range that only removed rows held. The first rows hold most others."""
@@ -327,51 +373,16 @@ class Model:
         return 1 / np.where(totals > 0, totals, 1)
 
 
-def _not_refitted(state: State, n_rows: int) -> State:
-    warnings = state.warnings if NOT_REFITTED in state.warnings else [*state.warnings, NOT_REFITTED]
-    counts = {"fits": state.fits + 1, "fitted_rows": n_rows, "changed_rows": 0}
-    return state.model_copy(update={"warnings": warnings, **counts})
+def _lasting(warnings: list[Notice]) -> list[Notice]:
+    return [warning for warning in warnings if warning not in (NOT_REFITTED, PUT_OFF)]
+
+
+def _past_ids(state: State, table: Table | None) -> State:
+    """A file's own row numbers may have gaps, and start anywhere."""
+    if table is None or table.ids is None or not state.columns.id_column or state.columns.id_kind:
+        return state
+    return state.model_copy(update={"next_id": max(state.next_id, int(table.ids.to_numpy().max()) + 1)})
 
 
 def with_ids(table: Table, first: int = 0) -> Table:
     return table if table.ids is not None else replace(table, ids=pl.Series(np.arange(first, first + len(table))))
-
-
-def _defaults(choices: Choices) -> list[Any]:
-    return [name for name in ("k", "scaler", "weights") if getattr(choices, name) is None]
-
-
-def fit_state(table: Table, choices: Choices, shown: np.ndarray | None = None) -> State:
-    """Learn the scaling, and any projection or guide, from a table that has its ids.
-
-    With `shown`, only those rows' labels are learned from.
-    """
-    settings = resolve(choices, table)
-    scaling = fit_scaling(table.numbers, settings.scaler)
-    guide = None
-    if settings.metric == "learned":
-        rows = np.arange(len(table)) if shown is None else shown
-        guide, k = learn(table, settings, scaling, rows, choose_k=choices.k is None)
-        settings = settings.model_copy(update={"k": k})
-    return State(
-        columns=table.schema,
-        settings=settings,
-        defaults=_defaults(choices),
-        scaling=scaling,
-        projection=_projection(table, settings, scaling, shown),
-        guide=guide,
-        fits=1,
-        fitted_rows=len(table),
-        changed_rows=0,
-        next_id=len(table),
-        warnings=table.warnings,
-    )
-
-
-def _projection(table: Table, settings: Settings, scaling: Scaling, shown: np.ndarray | None) -> Projection | None:
-    if not settings.projection:
-        return None
-    scaled = Space(table.schema, settings, scaling, None).scaler_of(table)
-    if shown is None or not settings.learns:
-        return fit_projection(scaled, table, settings)
-    return learn_projection(scaled, table, settings, shown)

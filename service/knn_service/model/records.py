@@ -9,16 +9,20 @@ import numpy as np
 import orjson
 import polars as pl
 
+from knn_service import work
 from knn_service.errors import Fault, Invalid
 from knn_service.model.block import Block
 from knn_service.model.rows import Rows
 from knn_service.tables import shown_category, shown_coded
 
 LARGEST_WHOLE = 2.0**53
+TEXT_COPIES = 4  # as a Python object, and while it is encoded
 
 
 def records(rows: Rows, numbers: np.ndarray) -> list[dict[str, Any]]:
     """`{id, label, features, metadata}` for each row number, and the row's weight under its column's name."""
+    if rows.has_long_texts:
+        work.reserve(TEXT_COPIES * int(rows.gather(Block.text_bytes, numbers).sum()))
     columns = dict(zip(rows.schema.metadata, (column.to_list() for column in rows.metadata(numbers)), strict=True))
     weights = rows.weights(numbers)
     if rows.schema.weight_column and weights is not None:

@@ -5,6 +5,7 @@ Added rows become a small block, and small blocks are merged as they grow, so a 
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from knn_service import work
+from knn_service.errors import OutOfSpace, Unavailable
 from knn_service.matrices import row_slices
 from knn_service.model.block import Block
 from knn_service.model.hashing import row_hashes
@@ -81,6 +83,25 @@ class Rows:
         vocabularies = (*self.categories, self.classes or Vocabulary())
         return sum(part.block.nbytes for part in self.parts) + sum(each.nbytes for each in vocabularies)
 
+    @property
+    def lookup_bytes(self) -> int:
+        """These grow as the rows are searched by more columns."""
+        return sum(lookup.nbytes for part in self.parts for lookup in list(part.block.lookups.values()))
+
+    @cached_property
+    def row_bytes(self) -> int:
+        """Of one row as it was uploaded, on average. The index holds equal rows only once."""
+        cell_bytes = self.gather(Block.values, self.one_of_each_block).itemsize
+        return max(self.nbytes // max(1, self.count), cell_bytes * len(self.schema.features) + 16)
+
+    @property
+    def one_of_each_block(self) -> np.ndarray:
+        return np.array([part.start for part in self.parts])
+
+    @cached_property
+    def has_long_texts(self) -> bool:
+        return any(part.block.long_texts is not None for part in self.parts)
+
     def adding(self, table: Table) -> "Rows":
         assert table.labels is not None
         grown = [each.adding(column) for each, column in zip(self.categories, table.categories, strict=True)]
@@ -99,10 +120,14 @@ class Rows:
         )._merged()
 
     def _merged(self) -> "Rows":
-        """With the last few blocks as one, less their deleted rows, if a merge is due."""
+        """With the last few blocks as one, less their deleted rows, if a merge is due and there is room for it."""
         first = _first_to_merge([len(part.block) for part in self.parts])
-        if first == len(self.parts) - 1:
-            return self
+        if first < len(self.parts) - 1:
+            with suppress(OutOfSpace, Unavailable), work.temporarily():
+                return self._merged_from(first)
+        return self
+
+    def _merged_from(self, first: int) -> "Rows":
         rows = np.concatenate([part.row_numbers() for part in self.parts[first:]])
         table = self.table(rows)
         codes = [each.encode(column) for each, column in zip(self.categories, table.categories, strict=True)]
@@ -155,7 +180,7 @@ class Rows:
         """The row number of each id, or -1."""
         numbers = np.full(len(ids), -1)
         for part in self.parts:
-            rows, counts = part.block.lookup(None, lambda block=part.block: block.ids).find(ids)  # type: ignore[misc]
+            rows, counts = part.block.find(None, lambda block=part.block: block.ids, ids)  # type: ignore[misc]
             alive = part.alive(rows)
             numbers[np.flatnonzero(counts)[alive]] = rows[alive] + part.start
         return numbers
@@ -242,7 +267,7 @@ class Rows:
     def table(self, rows: np.ndarray | None = None) -> Table:
         """These rows, or all of them, as they were uploaded."""
         rows = self.all() if rows is None else rows
-        work.reserve(self.nbytes * len(rows) // max(1, self.count))
+        work.reserve(self.row_bytes * len(rows))
         values = self.values(rows)
         n_numeric = self.space.n_numeric
         numbers = np.ascontiguousarray(values[:, :n_numeric])
@@ -260,6 +285,13 @@ class Rows:
             self.weights(rows),
             corrections=self.gather(Block.are_corrections, rows) if has_corrections else None,
         )
+
+    def runs(self, size: int) -> list[slice]:
+        """The places of all the rows, in runs of about this many bytes."""
+        return work.slices(self.count, max(1, size // self.row_bytes))
+
+    def table_of(self, run: slice) -> Table:
+        return self.table(self.at(np.arange(run.start, run.stop)))
 
     def table_after(self, removed: np.ndarray, added: Table | None) -> Table:
         kept = self.removing(removed)

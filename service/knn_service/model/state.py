@@ -12,6 +12,7 @@ from knn_service.tables import Notice, Schema
 from knn_service.validation import Frozen
 
 FORMAT = 2
+REFIT_SHARE = 0.1
 
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 
@@ -31,6 +32,10 @@ class State(Frozen):
     changed_rows: Count  # since the last fit
     next_id: Count
     warnings: list[Notice]
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.changed_rows > REFIT_SHARE * self.fitted_rows
 
     @property
     def choices(self) -> Choices:

@@ -13,6 +13,7 @@ from knn_service.predict.options import PredictOptions, SearchOptions
 from knn_service.tables import DTYPES, category_text, plain_cells
 
 VALUE_BYTES = 20  # a number, id or label as text
+COLUMN_BYTES = 10_000  # what a column of a file takes to write, whatever its rows
 SET_BYTES = 8 * VALUE_BYTES  # a prediction set or an interval as Python objects
 
 
@@ -137,6 +138,7 @@ class Probabilities(ResultColumn):
     def to_series(self) -> dict[str, pl.Series]:
         classes = self.found.model.rows.classes
         assert classes
+        work.reserve(COLUMN_BYTES * len(classes.codes))
         shares = zip(classes.ascending, self.to_array().T, strict=True)
         return {f"probability_{category_text(label)}": pl.Series(share, nan_to_null=True) for label, share in shares}
 

@@ -1,11 +1,13 @@
 """What a caller may ask about rows. The server's requests and Python's keywords are these fields."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, Strict, StrictBool, model_validator
+from pydantic import Field, Strict, StrictBool, field_validator, model_validator
 
-from knn_service.model import MAX_K, K, Weights
+from knn_service.model import MAX_K, K, Weights, count_values
 from knn_service.validation import Cell, Frozen, Names, Number
+
+MAX_VALUES = 100_000
 
 Value = Cell | None
 Values = Annotated[list[Value], Field(fail_fast=True)]
@@ -23,6 +25,13 @@ class SearchOptions(Frozen):
     on_error: Literal["refuse", "null"] | None = Field(
         None, description="With null, a bad row gets null and its reason, and the others are answered."
     )
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _few_enough_values(cls, where: Any) -> Any:
+        if isinstance(where, dict) and count_values(where) > MAX_VALUES:
+            raise ValueError(f"where takes at most {MAX_VALUES:,} values; give the rows a column that groups them")
+        return where
 
     @property
     def is_filtered(self) -> bool:

@@ -33,6 +33,9 @@ def components(model: Model, max_rows: int) -> PrincipalComponents:
         return model.rows.space.scaled(model.rows.values(sample[part])[:, : len(numeric)])
 
     origin, variances, directions = principal_components(scaled, (len(sample), len(numeric)))
+    absent = max(0, 2 - len(variances))  # one row spreads in no direction
+    variances = np.pad(variances, (0, absent))
+    directions = np.pad(directions, ((0, 0), (0, absent)))
     loadings = [
         Loading(
             name=feature.name,

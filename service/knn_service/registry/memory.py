@@ -9,7 +9,12 @@ from dataclasses import dataclass, field
 from knn_service import work
 from knn_service.errors import Cancelled, OutOfSpace, Unavailable
 from knn_service.registry.entry import Entry
+from knn_service.registry.gauge import Gauge
 from knn_service.storage import Head
+
+LARGEST_SHARE = 0.8
+SMALL_WRITE_SHARE = 0.001
+OTHERS_NEED_IT = "Other requests are using the memory that this one needs; try again shortly."
 
 
 @dataclass(eq=False)
@@ -35,6 +40,7 @@ class Memory:
         self.loaded = self.held = self._claimed = 0
         self._slots: dict[str, Slot] = {}
         self._lock = threading.Lock()
+        self.gauge: Gauge | None = None
 
     def peek(self, model_id: str) -> Entry | None:
         slot = self._slots.get(model_id)
@@ -63,13 +69,12 @@ class Memory:
             with self._lock:
                 slot.users.remove(threading.get_ident())
                 slot.used_at = time.monotonic()
-                self._set(slot, slot.entry, slot.size)
+                self._set(slot, slot.entry)
 
     def put(self, slot: Slot, entry: Entry) -> None:
-        size = entry.model.nbytes
         with self._lock:
             if slot.entry is None or slot.entry.version < entry.version:
-                self._set(slot, entry, size)
+                self._set(slot, entry)
 
     def hear(self, head: Head) -> None:
         """Take note of a write, wherever it was made."""
@@ -86,7 +91,8 @@ class Memory:
                 slot.latest = 0
                 self._set(slot, None)
 
-    def _set(self, slot: Slot, entry: Entry | None, size: int = 0) -> None:
+    def _set(self, slot: Slot, entry: Entry | None) -> None:
+        size = entry.model.nbytes + entry.model.rows.lookup_bytes if entry else 0
         self.loaded += (entry is not None) - (slot.entry is not None)
         self.held += size - slot.size
         slot.entry = entry
@@ -95,7 +101,8 @@ class Memory:
             del self._slots[slot.id]
 
     @contextmanager
-    def job(self) -> Iterator[work.Job]:
+    def job(self, overdraft: int = 0) -> Iterator[work.Job]:
+        """One that may pass the limit by `overdraft` bytes."""
         own = 0
         ended = False
 
@@ -107,9 +114,12 @@ class Memory:
                 if ended:  # nothing would release this claim
                     raise Cancelled("The request ended before its work did.")
                 if size > 0:
-                    self._make_room(own + size, others=self._claimed - own)
+                    self._make_room(own + size - overdraft, others=self._claimed - own)
                 own += size
                 self._claimed += size
+            if self.gauge and size > 0 and self.gauge.is_due(size) and not self._is_real(self.gauge, size, own):
+                claim(-size)
+                raise Unavailable(OTHERS_NEED_IT)
 
         try:
             yield work.Job(claim)
@@ -118,11 +128,38 @@ class Memory:
                 self._claimed -= own
                 ended = True
 
+    def _is_real(self, gauge: Gauge, size: int, own: int) -> bool:
+        """Claims are estimates, so real memory has the last word on whether a job goes on beside other large ones."""
+        return gauge.has_room(size, self.limit) or self._claimed - own < self.limit // 16
+
+    def settle(self) -> None:
+        """Give what was freed back to the system. To be called now and then."""
+        if self.gauge and not self._claimed:
+            self.gauge.settle(self.held)
+
     def admit(self, slot: Slot, size: int) -> None:
         """Make room for the slot's model to become this large. The job that built it has claimed its share."""
         with self._lock:
             if size > slot.size:
                 self._make_room(size - slot.size, others=0)
+
+    def check_growth(self, slot: Slot, size: int) -> None:
+        """Only small writes take a model past the size at which there is room to load, export and correct it."""
+        if size > LARGEST_SHARE * self.limit and size > slot.size + SMALL_WRITE_SHARE * self.limit:
+            raise OutOfSpace(
+                f"The model would take {size / 1e6:,.1f} MB, over {LARGEST_SHARE:.0%} of a worker's memory; "
+                f"{self._advice} or raise --max-memory."
+            )
+
+    def check_possible(self, size: int) -> None:
+        """Refuse what could not fit even alone, without making room for it."""
+        if size > self.limit:
+            with self._lock:
+                raise self._refusal(size)
+
+    def drop(self, slot: Slot) -> None:
+        with self._lock:
+            self._set(slot, None)
 
     def _make_room(self, needed: int, *, others: int) -> None:
         """Evict the least recently used models, but none if that would not be enough."""
@@ -137,15 +174,18 @@ class Memory:
                 excess -= slot.size
                 self._set(slot, None)
 
+    @property
+    def _advice(self) -> str:
+        return "send fewer rows" if self._can_evict else "send fewer rows, delete a model"
+
     def _refusal(self, needed: int) -> Exception:
         caller = threading.get_ident()
         staying = sum(slot.size for slot in self._slots.values() if caller in slot.users or not self._can_evict)
         if staying + needed <= self.limit:
-            return Unavailable("Other requests are using the memory that this one needs; try again shortly.")
-        advice = "send fewer rows" if self._can_evict else "send fewer rows, delete a model"
+            return Unavailable(OTHERS_NEED_IT)
         return OutOfSpace(
             f"This needs {needed / 1e6:,.1f} MB of memory and a worker has {(self.limit - staying) / 1e6:,.1f} MB "
-            f"for it; {advice} or raise --max-memory."
+            f"for it; {self._advice} or raise --max-memory."
         )
 
 

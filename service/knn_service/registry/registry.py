@@ -1,31 +1,35 @@
 """Reads and writes by id. A write builds the new model, stores it, and only then swaps it in."""
 
-import random
 import secrets
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import polars as pl
 
 from knn_service import work
-from knn_service.errors import Conflict, StaleVersion, Unavailable, shorten
-from knn_service.model import Change, Choices, Model, with_ids
+from knn_service.errors import Conflict, NotFound, StaleVersion, shorten
+from knn_service.model import Change, Choices, Model, State, with_ids
+from knn_service.registry.chores import Chores
 from knn_service.registry.entry import ANY_VERSION, Draft, Entry, IfMatch, Status
+from knn_service.registry.gauge import Gauge
 from knn_service.registry.ids import cursor_after, id_before, is_id, no_such_model
+from knn_service.registry.loading import load
 from knn_service.registry.memory import Memory, Slot, turn
+from knn_service.registry.races import until_first
+from knn_service.registry.relearning import relearned
 from knn_service.registry.sync import POLL_SECONDS, NoSync, Sync
 from knn_service.settings import ServerSettings
 from knn_service.storage import DatabaseAway, Head, MemoryStore, Piece, Store, Write, pieces_of, pieces_of_model
 from knn_service.tables import Table
 
-CONTENTION_SECONDS = 60
+CHORE_SECONDS = 0.2
 
 Ids = list[str]
 Page = tuple[list[dict[str, Any]], str | None]
-Outcome = TypeVar("Outcome")
 
 
 class Registry:
@@ -35,7 +39,14 @@ class Registry:
         self._store = store
         self._shared = shared
         self._memory = Memory(memory_limit, can_evict=isinstance(store, Store))
-        self._sync = Sync(store, self._memory) if isinstance(store, Store) else NoSync()
+        self._chores = Chores()
+        self._sync = Sync(store, self._memory, self._chores) if isinstance(store, Store) else NoSync()
+        self._to_relearn: set[str] = set()
+        self._chores.start("knn-learning", self._relearn_due, CHORE_SECONDS)
+        self._chores.start("knn-memory", self._memory.settle, CHORE_SECONDS)
+        self.using = self._memory.using
+        self.check_possible = self._memory.check_possible
+        self.last_known = self._memory.held_for
         self.peek = self._memory.peek
         """The current model if it is in memory, with no lock and no I/O."""
 
@@ -46,7 +57,11 @@ class Registry:
         return cls(store, settings.max_memory // settings.workers, shared=shared)
 
     def close(self) -> None:
+        self._chores.close()
         self._sync.close()
+
+    def watch_real_memory(self) -> None:
+        self._memory.gauge = Gauge()
 
     def job(self) -> AbstractContextManager[work.Job]:
         return self._memory.job()
@@ -66,8 +81,8 @@ class Registry:
 
     def get(self, model_id: str, min_version: int | None = None) -> Entry:
         wanted = min_version or 0
-        entry = self.peek(model_id)
-        if entry and entry.version >= wanted:
+        entry = _at_least(self.peek(model_id), wanted)
+        if entry:
             return entry
         with self._memory.using(model_id) as slot:
             try:
@@ -102,7 +117,7 @@ class Registry:
                     entry = self._commit(slot, before, model, segment, whole=True)
                     return (entry, before) if entry else None
 
-                entry, before = _until_first(slot.id, attempt)
+                entry, before = until_first(self._store, slot.id, attempt)
         if self._shared and before and not before.live:
             _let_others_hear(before)
         return entry, not (before and before.live)
@@ -110,7 +125,7 @@ class Registry:
     def refit(self, model_id: str, changes: Choices, *, if_match: IfMatch = None) -> Entry:
         with self._writing(model_id) as slot:
             refits = self._refits(slot, changes, if_match)
-            return _until_first(model_id, lambda: self._commit(slot, *next(refits), None, whole=False))
+            return until_first(self._store, model_id, lambda: self._commit(slot, *next(refits), None, whole=False))
 
     def _refits(self, slot: Slot, changes: Choices, if_match: IfMatch) -> Iterator[tuple[Head, Model]]:
         """A refit and the head that it follows, anew each time that another replica wrote first.
@@ -148,7 +163,7 @@ class Registry:
             return head if self._store.commit(Write(before, head, None, whole=True), None) else None
 
         with self._writing(model_id):
-            self._memory.hear(_until_first(model_id, attempt))
+            self._memory.hear(until_first(self._store, model_id, attempt))
 
     def _update(
         self, model_id: str, change_of: Callable[[Model], tuple[Model, Change]], if_match: IfMatch
@@ -156,25 +171,52 @@ class Registry:
         def attempt() -> tuple[Entry, Change] | None:
             current = self._current_if(slot, if_match)
             model, change = change_of(current.model)
+            self._memory.check_growth(slot, model.nbytes)
             with self._store.staging(pieces_of(change)) as segment:
-                entry = self._commit(slot, current.head, model, segment, whole=False)
+                entry = self._commit(slot, current.head, model, segment, whole=False, earlier=current.model.state)
             return (entry, change) if entry else None
 
         with self._writing(model_id) as slot:
-            written = _until_first(model_id, attempt)
+            written = until_first(self._store, model_id, attempt)
         self._sync.note_write(model_id)
+        if written[0].model.is_due_for_refit:
+            self._to_relearn.add(model_id)
         return written
+
+    def _relearn_due(self) -> None:
+        for model_id in list(self._to_relearn):
+            self._to_relearn.discard(model_id)
+            with self.job() as job, work.running(replace(work.current_job(), claim=job.claim)), suppress(NotFound):
+                self._relearn(model_id)
+
+    def _relearn(self, model_id: str) -> None:
+        """Learn the metric again while writes go on. They wait only if some came meanwhile, while all are indexed."""
+
+        def attempt() -> Entry | None:
+            current = self._current(slot)
+            if not current.model.has_fit_of(before.model):
+                return current
+            return self._commit(slot, current.head, follow(current.model), None, whole=False)
+
+        with self._memory.using(model_id) as slot:
+            before = self._current(slot)
+            if before.model.is_due_for_refit:
+                follow = relearned(before.model)
+                with turn(slot.writing):
+                    until_first(self._store, model_id, attempt)
 
     @contextmanager
     def _writing(self, model_id: str) -> Iterator[Slot]:
         with self._memory.using(model_id) as slot, turn(slot.writing):
             yield slot
 
-    def _commit(self, slot: Slot, before: Head | None, model: Model, segment: Any, *, whole: bool) -> Entry | None:
+    def _commit(
+        self, slot: Slot, before: Head | None, model: Model, segment: Any, *, whole: bool, earlier: State | None = None
+    ) -> Entry | None:
         """None if another replica wrote first."""
         self._memory.admit(slot, model.nbytes)
         head = _following(slot.id, before)
-        if not self._store.commit(Write(before, head, model, whole), segment):
+        if not self._store.commit(Write(before, head, model, whole, earlier), segment):
             return None
         entry = Entry.of(head, model)
         self._memory.put(slot, entry)
@@ -189,13 +231,10 @@ class Registry:
         """The model at a version no older than the one that is stored now."""
         head = self._live_head(slot.id)
         with turn(slot.loading):
-            known = slot.entry
-            if known and known.version >= head.version:
-                return known
-            return self._load(slot, known)
+            return _at_least(slot.entry, head.version) or self._load(slot)
 
-    def _load(self, slot: Slot, known: Entry | None) -> Entry:
-        loaded = self._store.load(slot.id, known.model, known.version) if known else self._store.load(slot.id, None, 0)
+    def _load(self, slot: Slot) -> Entry:
+        loaded = load(self._store, self._memory, slot)
         if loaded is None:
             raise no_such_model(slot.id)
         entry = Entry.of(loaded.head, loaded.model)
@@ -226,8 +265,12 @@ class Registry:
         return head
 
     def _require_database(self) -> None:
-        if self._sync.state == "away":
+        if self._sync.away:
             raise DatabaseAway("it did not answer the last poll")
+
+
+def _at_least(entry: Entry | None, version: int) -> Entry | None:
+    return entry if entry and entry.version >= version else None
 
 
 def _rows_and_fit(built: Model | Draft) -> tuple[list[Piece], Callable[[], Model]]:
@@ -257,21 +300,3 @@ def _check_version(model_id: str, head: Head | None, if_match: IfMatch) -> None:
         raise StaleVersion(f"There is no model '{model_id}' for If-Match to match; leave the header out to create it.")
     if head.version not in if_match:
         raise StaleVersion(f"Model '{model_id}' is now at version {head.version}; read it again and resend the change.")
-
-
-def _until_first(model_id: str, attempt: Callable[[], Outcome | None]) -> Outcome:
-    """Repeat a write, which gives None if another replica's came first.
-
-    Each retry waits a little, by chance, so that replicas that lost to each other do not meet again.
-    """
-    outcome = attempt()
-    deadline = time.monotonic() + CONTENTION_SECONDS
-    retries = 0
-    while outcome is None:
-        work.checkpoint()
-        if time.monotonic() > deadline:
-            raise Unavailable(f"Other writes to model '{model_id}' kept coming first; try again when they pause.")
-        retries += 1
-        time.sleep(random.uniform(0, 0.002 * min(retries, 5)))
-        outcome = attempt()
-    return outcome

@@ -1,13 +1,10 @@
-"""Two threads that keep a process and its database in step: one hears of writes, and one compacts."""
+"""Keeping a process and its database in step: hearing of writes, noticing silence, and compacting."""
 
 import logging
-import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
 
 from knn_service import work
-from knn_service.errors import Cancelled, ServiceError
+from knn_service.registry.chores import Chores
 from knn_service.registry.entry import DatabaseState
 from knn_service.registry.memory import Memory
 from knn_service.storage import Compactor, DatabaseAway, Store
@@ -17,7 +14,6 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.2
 COMPACTION_SECONDS = 0.5
 SILENCE_SECONDS = 5  # a database that takes longer to answer a poll counts as away
-RETRY_SECONDS = 5
 QUIET_SECONDS = 3600  # with no write, after which a model is rewritten for the sake of even one deleted row
 
 
@@ -25,6 +21,7 @@ class NoSync:
     """Stands in for `Sync` where there is no database."""
 
     state: DatabaseState = "none"
+    away = False
 
     def note_write(self, model_id: str) -> None:
         pass
@@ -36,7 +33,7 @@ class NoSync:
 class Sync:
     """The registry's link to a database: it knows whether that answers, and compacts the models that were written."""
 
-    def __init__(self, store: Store, memory: Memory) -> None:
+    def __init__(self, store: Store, memory: Memory, chores: Chores) -> None:
         self._store = store
         self._memory = memory
         self._compactor = Compactor(store)
@@ -44,46 +41,35 @@ class Sync:
         self._written_at: dict[str, float] = {}
         self._failed = False
         self._asked_at: float | None = None
-        self._job = work.Job()
-        chores = {"knn-poll": (self._poll, POLL_SECONDS), "knn-compaction": (self._compact_written, COMPACTION_SECONDS)}
-        self._threads = [
-            threading.Thread(target=self._repeat, args=chore, name=name, daemon=True) for name, chore in chores.items()
-        ]
-        for thread in self._threads:
-            thread.start()
+        chores.start("knn-poll", self._poll, POLL_SECONDS)
+        chores.start("knn-compaction", self._compact_written, COMPACTION_SECONDS)
+        chores.start("knn-watch", self._end_silence, POLL_SECONDS)
 
     @property
     def away(self) -> bool:
+        return self._failed or self._is_silent
+
+    @property
+    def _is_silent(self) -> bool:
         asked_at = self._asked_at
-        return self._failed or (asked_at is not None and time.monotonic() - asked_at > SILENCE_SECONDS)
+        return asked_at is not None and time.monotonic() - asked_at > SILENCE_SECONDS
 
     @property
     def state(self) -> DatabaseState:
-        return "away" if self.away else "ok"
+        return "away" if self.away or self._store.database.is_locked else "ok"
 
     def note_write(self, model_id: str) -> None:
         """The model's segments may be worth compacting."""
         self._to_compact.add(model_id)
 
     def close(self) -> None:
-        self._job.stopped.set()
-        for thread in self._threads:
-            thread.join(SILENCE_SECONDS)
         self._store.close()
 
-    def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
-        with work.running(self._job), suppress(Cancelled):
-            while not self._job.stopped.wait(seconds):
-                try:
-                    chore()
-                except Cancelled:
-                    raise
-                except ServiceError as error:
-                    log.warning("Compacting the database is put off: %s", error.detail)
-                    self._job.stopped.wait(RETRY_SECONDS)
-                except Exception:
-                    log.exception("Background work on the database failed.")
-                    self._job.stopped.wait(RETRY_SECONDS)
+    def _end_silence(self) -> None:
+        """Requests that are waiting for a database that hangs get their 503."""
+        if self._is_silent:
+            self._store.database.interrupt()
+        self._store.database.look_at_lock()
 
     def _poll(self) -> None:
         self._asked_at = time.monotonic()
@@ -106,7 +92,7 @@ class Sync:
         self._failed = False
 
     def _compact_written(self) -> None:
-        if self.away:
+        if self.state == "away":
             return
         self._compactor.give_space_back()
         for model_id in list(self._to_compact):

@@ -1,7 +1,7 @@
 """Changes to a model's rows: cut into chunks, read back, and combined."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from knn_service.model import Change, Model
 from knn_service.tables import Schema, Table, concatenate, from_parquet, to_parquet
 
 CHUNK_BYTES = 4 << 20  # how much another model's write may have to wait for
-TEXT_OVERHEAD = 4
+WORTH_A_BLOCK = 1 << 20  # bytes
+INDEXING_BYTES = 32  # a row
 
 
 class Piece(NamedTuple):
@@ -29,11 +30,11 @@ def pieces_of(change: Change) -> list[Piece]:
     pieces = []
     ids = change.removed
     if ids is not None:
-        pieces += [Piece(True, len(ids[rows]), partial(_encode_ids, ids[rows])) for rows in _cuts(len(ids), 0, [ids])]
+        cuts = _cuts(len(ids), 8, ids.str.len_bytes().to_numpy() if ids.dtype == pl.String else None)
+        pieces += [Piece(True, len(ids[rows]), partial(_encode_ids, ids[rows])) for rows in cuts]
     table = change.added
     if table is not None:
-        columns = [*table.categories, *table.metadata, table.labels, table.ids]
-        cuts = _cuts(len(table), table.numbers[:1].nbytes, [column for column in columns if column is not None])
+        cuts = _cuts(len(table), _fixed_bytes(table), table.text_bytes())
         parts = [table] if len(cuts) == 1 else map(table.take, cuts)
         pieces += [Piece(False, len(part), partial(to_parquet, part)) for part in parts]
     return pieces
@@ -42,23 +43,24 @@ def pieces_of(change: Change) -> list[Piece]:
 def pieces_of_model(model: Model) -> list[Piece]:
     """All of a model's rows, without a second copy of them in memory."""
 
-    def encode(places: slice) -> bytes:
-        return to_parquet(model.rows.table(model.rows.at(np.arange(places.start, places.stop))))
+    def encode(run: slice) -> bytes:
+        with work.temporarily():
+            return to_parquet(model.rows.table_of(run))
 
-    cuts = work.slices(model.n_rows, max(1, CHUNK_BYTES * model.n_rows // model.nbytes))
-    return [Piece(False, places.stop - places.start, partial(encode, places)) for places in cuts]
+    return [Piece(False, run.stop - run.start, partial(encode, run)) for run in model.rows.runs(CHUNK_BYTES)]
 
 
-def _cuts(n_rows: int, row_bytes: int, columns: list[pl.Series]) -> list[slice]:
+def _fixed_bytes(table: Table) -> int:
+    """Of one row, without its texts."""
+    return table.numbers[:1].nbytes + 8 * (2 + len(table.categories) + len(table.metadata))
+
+
+def _cuts(n_rows: int, row_bytes: int, text_bytes: np.ndarray | None) -> list[slice]:
     """Runs of about CHUNK_BYTES each, however unevenly long the texts are."""
-    texts = [column for column in columns if column.dtype == pl.String]
-    row_bytes += 8 * (len(columns) - len(texts)) + TEXT_OVERHEAD * len(texts)
-    if not texts or n_rows == 1:
+    if text_bytes is None or n_rows == 1:
         return work.slices(n_rows, max(1, CHUNK_BYTES // row_bytes))
-    sizes = np.full(n_rows, row_bytes)
-    for column in texts:
-        sizes += column.str.len_bytes().fill_null(0).to_numpy()
-    starts = np.flatnonzero(np.diff(sizes.cumsum() // CHUNK_BYTES, prepend=-1)).tolist()
+    ends = (text_bytes + row_bytes).cumsum(dtype=np.int64)
+    starts = np.flatnonzero(np.diff(ends // CHUNK_BYTES, prepend=-1)).tolist()
     return list(map(slice, starts, [*starts[1:], n_rows]))
 
 
@@ -85,6 +87,37 @@ def combine(changes: Sequence[Change], *, distinct: bool = False) -> Change:
     added = [change.added for change in changes if change.added is not None]
     removed = [change.removed for change in changes if change.removed is not None]
     return Change(concatenate(added) if added else None, pl.concat(removed) if removed else None)
+
+
+def batches(changes: Iterable[Change], most_bytes: float, *, distinct: bool = False) -> Iterator[Change]:
+    """Changes combined up to a size. Numbers of different widths stay apart, so that one row does not widen all."""
+    run: list[Change] = []
+    size = 0
+    widths: set[int] = set()
+    for change in changes:
+        table = change.added
+        own_size = 0 if table is None else _size_of(table)
+        own_widths = set() if table is None else {table.numbers.itemsize}
+        limit = most_bytes if len(widths | own_widths) < 2 else WORTH_A_BLOCK
+        if run and size + own_size > limit:
+            yield _drained(run, distinct)
+            size = 0
+            widths = set()
+        run.append(change)
+        size += own_size
+        widths |= own_widths
+    yield _drained(run, distinct)
+
+
+def _size_of(table: Table) -> int:
+    text_bytes = table.text_bytes()
+    return len(table) * (_fixed_bytes(table) + INDEXING_BYTES) + (0 if text_bytes is None else int(text_bytes.sum()))
+
+
+def _drained(run: list[Change], distinct: bool) -> Change:
+    combined = combine(run, distinct=distinct)
+    run.clear()
+    return combined
 
 
 def _last_mentions(changes: Sequence[Change]) -> list[Change]:

@@ -10,10 +10,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from knn_service import work
-from knn_service.model import Model, read_state
+from knn_service.model import Model
 from knn_service.storage.changes import CHUNK_BYTES, pieces_of, pieces_of_model
 from knn_service.storage.schema import ABANDONED, chunks, clock, models, segments
-from knn_service.storage.segments import abandon, read_segments
+from knn_service.storage.segments import Chunks, abandon
+from knn_service.storage.states import read_stored_state
 from knn_service.storage.store import Store
 
 DEAD_SHARE = 0.25  # of the live rows; a deleted row counts twice, as a row and as its removal
@@ -64,10 +65,7 @@ class Compactor:
         with self._database.reading() as connection:
             if set(connection.scalars(keys)) != expected:
                 return
-            state = read_state(
-                connection.execute(sa.select(models.c.state).where(models.c.id == model_id)).scalar_one()
-            )
-            change = read_segments(connection, which, state.columns)
+            change = Chunks(connection, which, read_stored_state(connection, model_id).columns).combined()
         with self._store.staging(pieces_of(change)) as segment:
             segment.finish()
             with self._database.writing() as connection:

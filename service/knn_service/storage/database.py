@@ -26,9 +26,11 @@ class DatabaseAway(Unavailable):
 class Database(ABC):
     """What SQLite and PostgreSQL have in common, for the store and the compactor."""
 
+    is_locked = False  # by another program, against writes
+
     def __init__(self, url: sa.URL, **options: Any) -> None:
         self.engine = sa.create_engine(
-            url, hide_parameters=True, pool_size=4, max_overflow=12, pool_timeout=10, **options
+            url, hide_parameters=True, pool_size=4, max_overflow=8, pool_timeout=10, **options
         )
         sa.event.listen(self.engine, "connect", lambda connection, record: self._configure(connection))
 
@@ -53,6 +55,12 @@ class Database(ABC):
 
     def prepare(self, *, new: bool) -> None:  # noqa: B027
         """Make the settings that are kept in the database itself."""
+
+    def interrupt(self) -> None:  # noqa: B027
+        """Make whatever is waiting for the database fail now."""
+
+    def look_at_lock(self) -> None:  # noqa: B027
+        """Bring `is_locked` up to date, without waiting."""
 
     def check_room(self, size: int) -> None:  # noqa: B027
         """Refuse to add this many bytes if the disk is known to be too full for them."""

@@ -37,6 +37,9 @@ class MemoryStore:
     def rebase(self, model_id: str, version: int, source: Model, refitted: Model) -> None:
         """No write overtakes another here."""
 
+    def reserve(self, model_id: str, seconds: float) -> bool:
+        return True
+
     def page(self, after: str, limit: int) -> list[dict[str, Any]]:
         with self._lock:
             ids = heapq.nsmallest(limit, (model_id for model_id in self._models if model_id > after))

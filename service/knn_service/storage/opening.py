@@ -30,8 +30,7 @@ def open_database(text: str) -> Database:
 
 def _database_at(text: str) -> Database:
     try:
-        url = sa.make_url(text)
-        return _KINDS[url.drivername](url)
+        return _KINDS[text[: text.index("://")]](text)
     except Invalid:
         raise
     except (sa.exc.ArgumentError, ValueError, KeyError):

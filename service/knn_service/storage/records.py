@@ -23,13 +23,14 @@ class Head(NamedTuple):
 class Write(NamedTuple):
     """A write, which holds only if `before` is still the head. A delete has no model.
 
-    `whole` says that the rows stored so far no longer count.
+    `whole` says that the rows stored so far no longer count. `earlier` is the state at `before`, if that is known.
     """
 
     before: Head | None
     head: Head
     model: Model | None
     whole: bool
+    earlier: State | None = None
 
     @property
     def models_gained(self) -> int:
@@ -41,7 +42,7 @@ class Stored(NamedTuple):
 
     head: Head
     state: State
-    change: Change
+    changes: list[Change]
     whole: bool
 
 

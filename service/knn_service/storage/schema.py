@@ -39,8 +39,18 @@ models = sa.Table(
     sa.Column("created_at", Moment, nullable=False),
     sa.Column("updated_at", Moment, nullable=False),
     sa.Column("summary", sa.Text),
-    sa.Column("state", sa.Text),  # last, so that SQLite reads the other columns without it
+    sa.Column("state", sa.Text),  # without its large parts
+    sa.Column("reserved_by", sa.String(32)),  # the process that is to write next, because it lost a race
+    sa.Column("reserved_until", sa.Float),  # seconds since 1970
     sa.Index("ix_knn_models_live", "live", "id"),
+)
+
+state_parts = sa.Table(
+    "knn_state_parts",
+    metadata,
+    sa.Column("model_id", _ID, primary_key=True),
+    sa.Column("name", sa.String(32), primary_key=True),
+    sa.Column("data", sa.Text, nullable=False),
 )
 
 # A segment of no model is being uploaded until `expires`, and is garbage once that is ABANDONED.

@@ -3,7 +3,7 @@
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -117,19 +117,30 @@ def _lease() -> int:
     return int(time.time()) + LEASE_SECONDS
 
 
-def read_segments(connection: sa.Connection, which: sa.ColumnElement[bool], schema: Schema) -> Change:
-    """The combined change of some segments of one model."""
-    columns = (segments.c.key, chunks.c.place, segments.c.n_bytes)
-    listed = sa.select(*columns).join(chunks).where(which).order_by(segments.c.version, chunks.c.place)
-    found = connection.execute(listed).all()
-    sizes = {row.key: row.n_bytes for row in found}
-    work.reserve(sum(sizes.values()))
-    changes = []
-    for row in found:
-        work.checkpoint()
-        removes, data = connection.execute(_CHUNK, {"key": row.key, "place": row.place}).one()
-        changes.append(decode(removes, data, schema))
-    return combine(changes, distinct=len(sizes) == 1)
+class Chunks:
+    """The chunks of some segments of one model, each read as a change when its turn comes."""
+
+    def __init__(self, connection: sa.Connection, which: sa.ColumnElement[bool], schema: Schema) -> None:
+        columns = (segments.c.key, chunks.c.place, segments.c.n_bytes)
+        listed = sa.select(*columns).join(chunks).where(which).order_by(segments.c.version, chunks.c.place)
+        self._connection = connection
+        self._schema = schema
+        self._found = connection.execute(listed).all()
+        sizes = {row.key: row.n_bytes for row in self._found}
+        self.nbytes = sum(sizes.values())
+        self.are_distinct = len(sizes) == 1
+
+    def __iter__(self) -> Iterator[Change]:
+        for row in self._found:
+            work.checkpoint()
+            removes, data = self._connection.execute(_CHUNK, {"key": row.key, "place": row.place}).one()
+            with work.temporarily():
+                change = decode(removes, data, self._schema)
+            yield change
+
+    def combined(self) -> Change:
+        work.reserve(2 * self.nbytes)
+        return combine(list(self), distinct=self.are_distinct)
 
 
 def abandon(connection: sa.Connection, *which: sa.ColumnElement[bool]) -> None:

@@ -8,16 +8,17 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from knn_service.errors import Invalid, OutOfSpace
-from knn_service.storage.database import DISK_FULL, Database
+from knn_service.storage.database import DISK_FULL, Database, DatabaseAway
 
 PAGE_BYTES = 16 << 10  # larger pages speed up an upload, and slow down the write of one row
-BUSY_SECONDS = 30
+BUSY_SECONDS = 10
 SMALL_LOG = 4 << 20
-LARGE_LOG = 256 << 20
+LARGE_LOG = 64 << 20
 SPARE_BYTES = 1 << 20  # always left free, so that a model can still be deleted
 PAGES_AT_ONCE = 256
 # A quota or a limit on file size is reported as a failed write.
@@ -27,7 +28,8 @@ _FULL = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_S
 class Sqlite(Database):
     """A `Database` in one file, which watches its own disk space and shrinks its own log."""
 
-    def __init__(self, url: sa.URL) -> None:
+    def __init__(self, text: str) -> None:
+        url = sa.make_url(text)
         if url.host or url.query or url.database in (None, "", ":memory:"):
             raise Invalid("A SQLite URL is a file's path, as in sqlite:///knn-models.db; for memory only, use none.")
         self._path = Path(str(url.database)).resolve()
@@ -40,7 +42,8 @@ class Sqlite(Database):
 
     def _configure(self, connection: sqlite3.Connection) -> None:
         # `shrink` copies the log into the file, so that no request waits for that.
-        for setting in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=FAST", "wal_autocheckpoint=0"):
+        log = ("wal_autocheckpoint=0", "journal_size_limit=0")
+        for setting in ("synchronous=FULL", "fullfsync=ON", "foreign_keys=ON", "secure_delete=FAST", *log):
             connection.execute(f"PRAGMA {setting}")
 
     def _is_full(self, error: BaseException | None) -> bool:
@@ -51,8 +54,27 @@ class Sqlite(Database):
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        with self._writer, self._transaction("BEGIN IMMEDIATE") as connection:
+        with self._writer, self._transaction() as connection:
+            self._begin(connection, 0 if self.is_locked else BUSY_SECONDS)
             yield connection
+
+    def _begin(self, connection: sa.Connection, seconds: float) -> None:
+        """Once one write has waited in vain, those behind it do not wait too."""
+        driver: Any = connection.connection.driver_connection
+        driver.execute(f"PRAGMA busy_timeout={seconds * 1000}")
+        try:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self.is_locked = False
+        except sa.exc.OperationalError as error:
+            self.is_locked = _is_busy(error)
+            raise
+        finally:
+            driver.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
+
+    def look_at_lock(self) -> None:
+        if self.is_locked:
+            with suppress(DatabaseAway), self.writing():
+                pass
 
     def migrating(self) -> AbstractContextManager[sa.Connection]:
         return self.writing()
@@ -98,15 +120,18 @@ class Sqlite(Database):
         return unused
 
     def _empty_log(self) -> None:
-        """Copy while others write, and stop them only to cut the log. A long read puts that off to the next time."""
-        with self._transaction() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
-        with self._writer, self._transaction("PRAGMA busy_timeout=20") as connection:
-            try:
-                put_off = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar_one()
-                self._log_holds_savings &= bool(put_off)
-            finally:
-                connection.exec_driver_sql(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
+        """Copy the log into the file, and write once so that it is cut. A long read puts that off to the next time.
+
+        Before 3.51.3, SQLite can lose a commit that restarts the log just as a checkpoint begins
+        (sqlite.org/wal.html, "The WAL-Reset Bug"). Holding the write lock keeps every process from committing then.
+        A TRUNCATE checkpoint would not do, since it goes on without that lock if it cannot get it.
+        """
+        with self.writing(), self._transaction() as other:
+            _, pages, copied = other.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
+        if pages == copied:
+            self._log_holds_savings = False
+            with self.writing() as connection:
+                connection.exec_driver_sql("PRAGMA user_version=0")
 
     def _log_bytes(self) -> int:
         with suppress(FileNotFoundError):
@@ -124,6 +149,10 @@ def _create_private(path: Path) -> None:
         raise Invalid(f"The database {path} cannot be created ({error.strerror}); choose another --database.") from None
 
 
+def _is_busy(error: sa.exc.OperationalError) -> bool:
+    return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
 def _use_log(connection: sa.Connection) -> None:
     """Of two processes that switch at once, SQLite refuses one without letting it wait."""
     deadline = time.monotonic() + BUSY_SECONDS
@@ -132,6 +161,6 @@ def _use_log(connection: sa.Connection) -> None:
             connection.exec_driver_sql("PRAGMA journal_mode=WAL").all()
             return
         except sa.exc.OperationalError as error:
-            if getattr(error.orig, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if not _is_busy(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)

@@ -1,6 +1,9 @@
 """Reading models, and writing them by compare-and-set on the version."""
 
+import math
 import threading
+import time
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,19 +12,28 @@ import orjson
 import sqlalchemy as sa
 
 from knn_service import work
-from knn_service.model import Model, read_state, summarize
-from knn_service.storage.changes import Piece
+from knn_service.model import Model, summarize
+from knn_service.storage.changes import Piece, batches
 from knn_service.storage.opening import open_database
 from knn_service.storage.records import Head, Loaded, News, Stored, Write
 from knn_service.storage.schema import clock, models, segments
-from knn_service.storage.segments import Segment, abandon, read_segments
+from knn_service.storage.segments import Chunks, Segment, abandon
+from knn_service.storage.states import read_stored_state, small_part, write_parts
 
 # The statements of a row write are built once: building one takes longer than running it.
 _HEADS = sa.select(*(models.c[name] for name in Head._fields))
 _HEAD = _HEADS.where(models.c.id == sa.bindparam("id"))
+_LIVE = _HEAD.add_columns(models.c.base_version).where(models.c.live)
 _CLOCK = sa.select(clock.c.tick, clock.c.n_models)
 _TICK = clock.update().values(tick=clock.c.tick + 1, n_models=clock.c.n_models + sa.bindparam("gained"))
-_UPDATE = models.update().where(models.c.id == sa.bindparam("same_id"), models.c.version == sa.bindparam("before"))
+_MAY_WRITE = sa.or_(
+    models.c.reserved_by.is_(None),
+    models.c.reserved_by == sa.bindparam("writer"),
+    models.c.reserved_until < sa.bindparam("now"),
+)
+_UPDATE = models.update().where(
+    models.c.id == sa.bindparam("same_id"), models.c.version == sa.bindparam("before"), _MAY_WRITE
+)
 
 
 class Store:
@@ -29,6 +41,7 @@ class Store:
 
     def __init__(self, url: str) -> None:
         self.database = open_database(url)
+        self._name = uuid.uuid4().hex
         self.uploads: set[Segment] = set()
         self.has_garbage = True
         self._counting = threading.Lock()
@@ -50,9 +63,19 @@ class Store:
         if stored is None:
             return None
         if known and not stored.whole:
-            return Loaded(stored.head, known.replay(stored.change, stored.state), whole=False)
-        assert stored.change.added is not None
-        return Loaded(stored.head, Model.restore(stored.state, stored.change.added), whole=True)
+            return Loaded(stored.head, known.replay(stored.changes[0], stored.state), whole=False)
+        return Loaded(stored.head, Model.assemble(stored.state, stored.changes), whole=True)
+
+    def load_in_batches(self, model_id: str, batch_bytes: int) -> Loaded | None:
+        """`load` with little memory beside the model's own, at the price of a slower search."""
+        with self.database.reading() as connection:
+            row = connection.execute(_LIVE, {"id": model_id}).first()
+            if row is None:
+                return None
+            state = read_stored_state(connection, model_id)
+            found = Chunks(connection, segments.c.model_id == model_id, state.columns)
+            model = Model.assemble(state, batches(found, batch_bytes, distinct=found.are_distinct))
+        return Loaded(Head(*row[:-1]), model, whole=True)
 
     def rebase(self, model_id: str, version: int, source: Model, refitted: Model) -> Loaded | None:
         """A refit of `source` with the writes that came after `version`, if all of them were to rows."""
@@ -61,19 +84,35 @@ class Store:
             return None
         if stored.state.choices != source.state.choices or stored.state.columns != source.schema:
             return None
-        return Loaded(stored.head, refitted.rebase(stored.change, stored.state), whole=False)
+        return Loaded(stored.head, refitted.rebase(stored.changes[0], stored.state), whole=False)
 
     def _read(self, model_id: str, known_version: int) -> Stored | None:
         """As little as brings a model from `known_version`, or from nothing with 0, up to date."""
         with self.database.reading() as connection:
-            row = connection.execute(sa.select(models).where(models.c.id == model_id, models.c.live)).first()
+            row = connection.execute(_LIVE, {"id": model_id}).first()
             if row is None:
                 return None
-            state = read_state(row.state)
+            state = read_stored_state(connection, model_id)
             whole = not row.base_version <= known_version <= row.version
             which = (segments.c.model_id == model_id) & (segments.c.version > (0 if whole else known_version))
-            change = read_segments(connection, which, state.columns)
-        return Stored(Head(row.id, row.version, row.live, row.created_at, row.updated_at), state, change, whole)
+            found = Chunks(connection, which, state.columns)
+            if whole:
+                work.reserve(2 * found.nbytes)
+                changes = list(batches(found, math.inf, distinct=found.are_distinct))
+                work.reserve(-found.nbytes)
+            else:
+                changes = [found.combined()]
+        return Stored(Head(*row[:-1]), state, changes, whole)
+
+    def reserve(self, model_id: str, seconds: float) -> bool:
+        """Let no other process write to the model for so long, or until this one has. False if another asked first."""
+        reserving = models.update().where(models.c.id == model_id, _MAY_WRITE)
+        until = {"reserved_by": self._name, "reserved_until": time.time() + seconds}
+        with self.database.writing() as connection:
+            return bool(connection.execute(reserving.values(until), self._asker()).rowcount)
+
+    def _asker(self) -> dict[str, Any]:
+        return {"writer": self._name, "now": time.time()}
 
     def page(self, after: str, limit: int) -> list[dict[str, Any]]:
         listed = _HEADS.add_columns(models.c.summary).where(models.c.live == sa.true(), models.c.id > after)
@@ -120,9 +159,10 @@ class Store:
         with self.database.writing() as connection:
             connection.execute(_TICK, {"gained": write.models_gained})
             tick, count = connection.execute(_CLOCK).one()
-            if not _compare_and_set(connection, write, values | {"tick": tick}):
+            if not _compare_and_set(connection, write, values | {"tick": tick}, self._asker()):
                 connection.rollback()
                 return False
+            write_parts(connection, head.id, write.model.state if write.model else None, write.earlier)
             if write.whole:
                 abandon(connection, segments.c.model_id == head.id)
             if segment:
@@ -136,21 +176,20 @@ class Store:
 def _values(write: Write) -> dict[str, Any]:
     head = write.head
     model = write.model
-    values: dict[str, Any] = {"version": head.version, "updated_at": head.updated_at}
+    values: dict[str, Any] = {"version": head.version, "updated_at": head.updated_at, "reserved_by": None}
     values["summary"] = model and orjson.dumps(summarize(model)).decode()
-    values["state"] = model and model.state.model_dump_json()
+    values["state"] = model and small_part(model.state)
     if write.whole:
         values |= {"base_version": head.version, "live": head.live, "created_at": head.created_at}
     return values
 
 
-def _compare_and_set(connection: sa.Connection, write: Write, values: dict[str, Any]) -> bool:
+def _compare_and_set(connection: sa.Connection, write: Write, values: dict[str, Any], asker: dict[str, Any]) -> bool:
     """The caller holds the clock's row, so no other write can come between looking and inserting."""
     model_id = write.head.id
     if write.before:
-        return bool(
-            connection.execute(_UPDATE, values | {"same_id": model_id, "before": write.before.version}).rowcount
-        )
+        conditions = asker | {"same_id": model_id, "before": write.before.version}
+        return bool(connection.execute(_UPDATE, values | conditions).rowcount)
     if connection.execute(_HEAD, {"id": model_id}).first():
         return False
     connection.execute(models.insert(), values | {"id": model_id})

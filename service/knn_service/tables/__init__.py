@@ -30,7 +30,13 @@ from knn_service.tables.table import (
 from knn_service.tables.values.coded import coded_number, shown_coded
 from knn_service.tables.values.convert import plain_cells
 from knn_service.tables.values.scalars import TRUTH_VALUES, category_text, shown_category
-from knn_service.tables.writers.model_parquet import export_note, from_export, from_parquet, to_parquet
+from knn_service.tables.writers.model_parquet import (
+    export_in_groups,
+    export_note,
+    from_export,
+    from_parquet,
+    to_parquet,
+)
 from knn_service.tables.writers.predictions import write_csv, write_parquet
 
 __all__ = [
@@ -60,6 +66,7 @@ __all__ = [
     "category_text",
     "coded_number",
     "concatenate",
+    "export_in_groups",
     "export_note",
     "from_export",
     "from_parquet",

@@ -138,6 +138,14 @@ class Table:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def text_bytes(self) -> np.ndarray | None:
+        """The length of each row's texts together, or None if there is no column of text."""
+        columns = (*self.categories, *self.metadata, self.labels, self.ids)
+        texts = [column for column in columns if column is not None and column.dtype == pl.String]
+        if not texts:
+            return None
+        return sum((text.str.len_bytes().fill_null(0).to_numpy() for text in texts), np.zeros(len(self), np.int64))
+
     def take(self, rows: np.ndarray | slice) -> Self:
         return replace(
             self,

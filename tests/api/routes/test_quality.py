@@ -1,19 +1,9 @@
-import json
-
 import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from tests.api.support import CSV, FRUIT, FRUIT_CSV, ok, problem
-
-STREAM = {"Accept": "text/event-stream"}
-
-
-def events(response):
-    assert response.headers["content-type"] == "text/event-stream"
-    lines = (event.split("\n") for event in response.text.strip().split("\n\n"))
-    return [(name.removeprefix("event: "), json.loads(data.removeprefix("data: "))) for name, data in lines]
+from tests.api.support import CSV, FRUIT, FRUIT_CSV, STREAM, events, ok, problem
 
 
 def test_evaluate_scores_the_training_rows_or_those_that_are_sent(client):
@@ -76,3 +66,33 @@ def test_tuning_that_is_to_be_applied_starts_from_another_replicas_latest_write(
     ok(tuner.get("/models/fruit"))
     version = ok(writer.patch("/models/fruit", json={"k": 1}))["version"]
     assert ok(tuner.post("/models/fruit/tune", json={"time_budget_s": 0.1, "apply": True}))["version"] > version
+
+
+def test_one_row_has_components_that_explain_nothing(client):
+    ok(client.put("/models/one", json={"rows": [[1, 2]], "labels": ["a"]}), 201)
+    assert ok(client.get("/models/one/components"))["explained_variance"] == [0, 0]
+
+
+def test_evaluate_gives_a_line_for_each_row(client):
+    lines = client.post("/models/fruit/evaluate", json={}, headers={"Accept": "text/csv"}).text.splitlines()
+    assert lines[0] == "id,label,prediction,correct,probability_of_label"
+    assert [line.split(",")[:4] for line in lines[1:]] == [
+        [str(row), label, label, "true"] for row, label in enumerate(FRUIT["labels"])
+    ]
+
+
+def test_a_mislabeled_row_is_the_first_suspect(penguins):
+    row = ["Biscoe", 47.5, 14.5, 217, 5100, "male", 2008]
+    (planted,) = ok(penguins.post("/models/penguins/rows", json={"rows": [row], "labels": ["Adelie"]}))["row_ids"]
+    (first,) = ok(penguins.get("/models/penguins/suspects?limit=1"))["rows"]
+    assert (first["id"], first["label"], first["prediction"]) == (planted, "Adelie", "Gentoo")
+    assert {neighbor["label"] for neighbor in first["neighbors"]} == {"Gentoo"}
+
+
+def test_a_threshold_decides_the_prediction_and_names_a_class(client):
+    between = {"rows": [[150, 7.1]], "k": 5}
+    assert ok(client.post("/models/fruit/predict", json=between))["predictions"] == ["apple"]
+    ok(client.patch("/models/fruit", json={"threshold": {"label": "lemon", "probability": 0.4}}))
+    assert ok(client.post("/models/fruit/predict", json=between))["predictions"] == ["lemon"]
+    refused = client.patch("/models/fruit", json={"threshold": {"label": "pear", "probability": 0.4}})
+    assert "no class 'pear'" in problem(refused, 422)

@@ -59,7 +59,7 @@ def test_a_workbooks_percentages_times_and_durations_are_those_of_other_formats(
 
 def test_a_typed_duration_takes_a_written_one_later(m):
     m.fit(sent_as("parquet", {"x": [datetime.timedelta(hours=1), datetime.timedelta(days=2)], "y": ["short", "long"]}))
-    assert m.ask("csv", {"x": ["2 days 10:00:00", "35:02"]})["predictions"] == ["long", "short"]
+    assert m.ask("csv", {"x": ["2 days 10:00:00", "0:35:02"]})["predictions"] == ["long", "short"]
 
 
 def test_two_digit_years_keep_the_training_rows_century(m):

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
+from knn_service import machine
 from knn_service.api.context.pools import Lanes
 from knn_service.registry import Registry
 
@@ -72,10 +73,10 @@ class Metrics:
         self._loaded.set(status.loaded)
         self._memory.set(status.memory_bytes)
         self._limit.set(status.memory_limit)
-        self._resident.set(psutil.Process().memory_info().rss)
+        self._resident.set(machine.resident_bytes())
         for lane in self._lanes:
             self._waiting.labels(lane.name).set(lane.waiting)
-            self._running.labels(lane.name).set(lane.jobs - lane.waiting)
+            self._running.labels(lane.name).set(lane.running)
 
     async def keep_fresh(self) -> None:
         """A scrape reaches one worker, so the others have to keep their gauges written."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeVar
 
 from knn_service import work
@@ -14,31 +15,58 @@ LONG_BYTES = 2**20
 LONG_MICROSECONDS = 50_000
 
 
-class Lane:
-    """A pool of threads with a bounded queue. Routes hand it work through `Call.run`, from the event loop only."""
+@dataclass
+class _Line:
+    turns: asyncio.Semaphore
+    jobs: int = 0
 
-    def __init__(self, name: str, threads: int, max_queue: int) -> None:
+
+class Lane:
+    """A pool of threads with a bounded queue. Routes hand it work through `Call.run`, from the event loop only.
+
+    One model has at most `share` jobs in the pool. Its others wait in a line of their own, which holds up nobody else.
+    """
+
+    def __init__(self, name: str, threads: int, max_queue: int, share: int) -> None:
         self.name = name
         self.threads = threads
         self.max_queue = max_queue
-        self.jobs = 0
+        self._share = share
+        self._pooled = 0
+        self._lines: dict[str | None, _Line] = {}
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix=f"knn-{name}")
 
     @property
-    def waiting(self) -> int:
-        return max(0, self.jobs - self.threads)
+    def running(self) -> int:
+        return min(self._pooled, self.threads)
 
-    def admit(self) -> None:
-        if self.jobs >= self.threads + self.max_queue:
+    @property
+    def waiting(self) -> int:
+        return sum(line.jobs for line in self._lines.values()) - self.running
+
+    def admit(self, model_id: str | None) -> None:
+        line = self._lines.get(model_id)
+        if self._pooled >= self.threads + self.max_queue or (line and line.jobs >= self._share + self.max_queue):
             raise Unavailable("The server has as much work waiting as it will take; try again shortly.")
 
-    async def run(self, job: work.Job, function: Callable[[], Result]) -> Result:
-        self.admit()
-        self.jobs += 1
+    async def run(self, model_id: str | None, job: work.Job, function: Callable[[], Result]) -> Result:
+        self.admit(model_id)
+        line = self._lines[model_id] = self._lines.get(model_id) or _Line(asyncio.Semaphore(self._share))
+        line.jobs += 1
+        try:
+            async with line.turns:
+                return await self._in_pool(job, function)
+        finally:
+            line.jobs -= 1
+            if not line.jobs:
+                del self._lines[model_id]
+
+    async def _in_pool(self, job: work.Job, function: Callable[[], Result]) -> Result:
+        self._pooled += 1
         try:
             return await asyncio.get_running_loop().run_in_executor(self._pool, _within, job, function)
         finally:
-            self.jobs -= 1
+            self._pooled -= 1
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
@@ -51,16 +79,22 @@ def _within(job: work.Job, function: Callable[[], Result]) -> Result:
 
 
 class Lanes(NamedTuple):
-    """A process's three lanes, and which of them suits a piece of work."""
+    """A process's lanes, and which of them suits a piece of work."""
 
     quick: Lane  # milliseconds of computing
-    storage: Lane  # small jobs that may wait for the database, or for another write
+    loading: Lane  # reads from the database
+    storage: Lane  # small writes, which may wait for the database
     long: Lane  # fits, tuning and large batches
 
     @classmethod
     def sized(cls, max_queue: int) -> Self:
         threads = max(4, work.THREADS)
-        return cls(Lane("quick", threads, max_queue), Lane("storage", 8, max_queue), Lane("long", threads, max_queue))
+        return cls(
+            Lane("quick", threads, max_queue, share=threads),
+            Lane("loading", 4, max_queue, share=1),
+            Lane("storage", 8, max_queue, share=1),
+            Lane("long", threads, max_queue, share=threads // 2),
+        )
 
     def for_size(self, size: float) -> Lane:
         """The lane in which to read or write this many bytes."""

@@ -4,7 +4,7 @@ import asyncio
 import re
 import secrets
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -14,6 +14,7 @@ from fastapi import Depends, Path, Request
 from starlette.types import Message, Receive, Scope, Send
 
 from knn_service import work
+from knn_service.api.context.catching_up import CatchUp
 from knn_service.api.context.metrics import Metrics
 from knn_service.api.context.pools import Lane, Lanes
 from knn_service.errors import StaleVersion, Unavailable
@@ -39,6 +40,13 @@ class Context:
     metrics: Metrics
     ready: bool = False
     batches: dict[Any, Any] = field(default_factory=dict)  # of small predictions, in this turn of the event loop
+    catching_up: dict[str, CatchUp] = field(default_factory=dict)
+
+    async def close(self) -> None:
+        for each in list(self.catching_up.values()):
+            await each.stop()
+        self.lanes.close()
+        self.registry.close()
 
     def require_ready(self) -> None:
         if not self.ready:
@@ -54,6 +62,7 @@ class Call:
 
     status = 0  # of the answer, once that has begun
     body: bytes | None = None  # if it has been received and not yet parsed
+    model_id: str | None = None  # that the request is about
     _job: work.Job | None = None
 
     def __init__(self, context: Context, scope: Scope, receive: Receive, send: Send) -> None:
@@ -97,9 +106,14 @@ class Call:
         """Call a function in another thread, and stop it if the caller leaves. The body must have been received."""
         watcher = asyncio.create_task(self._stop_when_abandoned())
         try:
-            return await lane.run(self.job, partial(function, *arguments, **keywords))
+            return await lane.run(self.model_id, self.job, partial(self._using_model, function, arguments, keywords))
         finally:
             watcher.cancel()
+
+    def _using_model(self, function: Callable[..., Result], arguments: Any, keywords: Any) -> Result:
+        """Evicting the model that a job works on would free nothing."""
+        with self.context.registry.using(self.model_id) if self.model_id else nullcontext():
+            return function(*arguments, **keywords)
 
     async def _stop_when_abandoned(self) -> None:
         while (await self.receive())["type"] != "http.disconnect":
@@ -124,14 +138,25 @@ class Call:
         if names_versions:
             least = max(least, min(wanted, default=0))
         entry = self.context.registry.peek(model_id)
+        if entry is None and not least:
+            entry = await self._caught_up(model_id)
         if entry is None or entry.version < least:
             entry = await self._load(possible_id(model_id), least, min_version)
         if names_versions and entry.version not in wanted:
             raise StaleVersion(f"Model '{model_id}' is at version {entry.version}; send that in If-Match.")
         return entry
 
+    async def _caught_up(self, model_id: str) -> Entry | None:
+        context = self.context
+        if context.registry.last_known(model_id) is None:
+            return None
+        if model_id not in context.catching_up:
+            catch_up = context.catching_up[model_id] = CatchUp(context.registry, context.lanes.loading, model_id)
+            catch_up.task.add_done_callback(lambda _: context.catching_up.pop(model_id))
+        return await context.catching_up[model_id].newest()
+
     async def _load(self, model_id: str, least: int, min_version: int | None) -> Entry:
-        load = partial(self.run, self.context.lanes.storage, self.context.registry.get, model_id)
+        load = partial(self.run, self.context.lanes.loading, self.context.registry.get, model_id)
         try:
             return await load(least or None)
         except StaleVersion:  # if it is If-Match that names no version, the error must not blame min_version

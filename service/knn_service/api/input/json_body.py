@@ -5,11 +5,13 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from knn_service import work
 from knn_service.errors import Fault, Invalid, shorten
 from knn_service.tables.readers.json.scanner import MAX_ITEM_BYTES, arrays_in, parse_plain
 
 SMALL_BYTES = 2**16  # a body that may be parsed on the event loop
 MAX_ARRAYS = 64
+OBJECT_BYTES = 80  # of a parsed value
 ROW_FIELDS = ("rows", "labels", "row_ids")
 
 
@@ -19,6 +21,7 @@ def parse_body(data: bytes) -> tuple[dict[str, Any], dict[str, Sequence[Any]]]:
     if fields is not None:
         return fields, fields
     rest, arrays = split_body(data)
+    work.reserve(OBJECT_BYTES * rest.count(b",") + 2 * len(rest))
     return json_object(rest or b"{}"), arrays
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import time
 from collections.abc import AsyncGenerator
 
 from starlette.exceptions import HTTPException
@@ -14,6 +15,7 @@ from knn_service.errors import Cancelled, TooLarge, UnsupportedFormat, shorten
 from knn_service.tables import gunzip
 
 STALL_SECONDS = 60
+SLOWEST_BYTES_A_SECOND = 10_000
 
 
 async def receive_if_small(call: Call) -> None:
@@ -56,19 +58,27 @@ async def read_pieces(call: Call) -> AsyncGenerator[bytes, None]:
 
 
 async def _arriving(call: Call) -> AsyncGenerator[bytes, None]:
-    """The body's size is checked, and its memory claimed, as early as they are known."""
-    claimed = _claim(call, _declared_size(call), 0)
-    call.context.lanes.for_size(claimed).admit()
+    """Memory is claimed for the bytes that have come, and not for those that a caller says will."""
+    declared = _declared_size(call)
+    _check_size(call, declared)
+    call.context.registry.check_possible(declared)
+    call.context.lanes.for_size(declared).admit(call.model_id)
+    started = time.monotonic()
     size = 0
+    claimed = SMALL_BYTES
     more = True
     while more:
+        seconds_earned = size / SLOWEST_BYTES_A_SECOND - (time.monotonic() - started)
         try:
-            async with asyncio.timeout(STALL_SECONDS):
+            async with asyncio.timeout(STALL_SECONDS + min(0, seconds_earned)):
                 piece, more = _piece(await call.receive())
         except TimeoutError:
-            raise HTTPException(408, f"No part of the body came for {STALL_SECONDS} seconds; send it again.") from None
+            raise HTTPException(408, "The body stalled, or came at under 10 KB a second; send it again.") from None
         size += len(piece)
-        claimed = _claim(call, size, claimed)
+        _check_size(call, size)
+        if size > claimed:
+            call.job.claim(size - claimed)
+            claimed = size
         yield piece
 
 
@@ -82,14 +92,10 @@ def _piece(message: Message) -> tuple[bytes, bool]:
     return message.get("body", b""), message.get("more_body", False)
 
 
-def _claim(call: Call, size: int, claimed: int) -> int:
+def _check_size(call: Call, size: int) -> None:
     limit = call.context.settings.max_body
     if size > limit:
         raise TooLarge(f"The body is over the limit of {limit:,} bytes; send fewer rows at once, or raise --max-body.")
-    if size > max(claimed, SMALL_BYTES):
-        call.job.claim(size - claimed)
-        return size
-    return claimed
 
 
 def _is_gzipped(call: Call) -> bool:

@@ -96,8 +96,9 @@ def encode_in_slices(
     size = done = 0
     while done < count:
         work.checkpoint()
-        for name, entries in lists_of(slice(done, min(count, done + step))).items():
-            text = encode(entries)[1:-1]
+        with work.temporarily():
+            texts = _inner_texts(lists_of(slice(done, min(count, done + step))))
+        for name, text in texts.items():
             size += len(text)
             check_size(size, limit)
             work.reserve(len(text))
@@ -105,6 +106,10 @@ def encode_in_slices(
         done += step
         step = max(1, SLICE_BYTES // max(row_bytes, size // done))
     return [encode(head)[:-1], *(piece for pieces in lists.values() for piece in (*pieces, b"]")), b"}"]
+
+
+def _inner_texts(lists: dict[str, Any]) -> dict[str, bytes]:
+    return {name: encode(entries)[1:-1] for name, entries in lists.items()}
 
 
 @lru_cache(256)

@@ -1,29 +1,38 @@
 """Creating, describing, changing, exporting and deleting models."""
 
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
+from starlette.responses import StreamingResponse
 
+from knn_service import work
+from knn_service.api.context.pools import Lane, Lanes
 from knn_service.api.context.request import Call, CurrentCall, ModelId
 from knn_service.api.facts import Facts
 from knn_service.api.input.bodies import Upload, read_upload
 from knn_service.api.output.encoding import Reply, etag, json_reply
+from knn_service.api.output.progress import Report, wants_progress, with_progress
 from knn_service.api.schemas.requests import FitRequest, PageQuery, ReadQuery, SurveyRequest
 from knn_service.api.schemas.responses import Description, ModelList
 from knn_service.errors import Conflict, StaleVersion, refusal
-from knn_service.media_types import PARQUET
-from knn_service.model import Choices, Model, describe, export_model, import_model
+from knn_service.media_types import EVENTS, PARQUET
+from knn_service.model import Choices, Model, describe, export_model, export_pieces, import_model
 from knn_service.registry import ID_PATTERN, Draft, Entry
 from knn_service.tables import Survey, export_note, infer_table, opened, survey
 from knn_service.validation import Frozen
 
 router = APIRouter(tags=["models"])
 
+EXPORT_PIECES = 32  # to the memory limit
+EXPORT_COPIES = 4  # of a piece, while it is written
+
 
 @router.post("/models", status_code=201, response_model=Description)
-@Facts(FitRequest, errors=[409])
-async def create_model(call: CurrentCall) -> Reply:
+@Facts(FitRequest, also_gives=[EVENTS], errors=[409])
+async def create_model(call: CurrentCall) -> Response:
     """Upload a table and fit a model, or import an exported one."""
     upload = await read_upload(call, FitRequest)
     return await _store(call, upload, upload.fields.id)
@@ -33,7 +42,7 @@ async def create_model(call: CurrentCall) -> Reply:
 @Facts(permission="read")
 async def list_models(call: CurrentCall, query: Annotated[PageQuery, Query()]) -> Reply:
     """Summaries, a page at a time."""
-    models, cursor = await call.run(call.context.lanes.storage, call.context.registry.list, query.limit, query.cursor)
+    models, cursor = await call.run(call.context.lanes.loading, call.context.registry.list, query.limit, query.cursor)
     return json_reply({"models": models, "next_cursor": cursor})
 
 
@@ -47,8 +56,8 @@ async def describe_model(call: CurrentCall, model_id: ModelId, query: Annotated[
 @router.put(
     "/models/{model_id}", responses={201: {"model": Description, "description": "Created"}}, response_model=Description
 )
-@Facts(FitRequest, errors=[409], conditional=True)
-async def replace_model(call: CurrentCall, model_id: Annotated[str, Path(pattern=ID_PATTERN)]) -> Reply:
+@Facts(FitRequest, also_gives=[EVENTS], errors=[409], conditional=True)
+async def replace_model(call: CurrentCall, model_id: Annotated[str, Path(pattern=ID_PATTERN)]) -> Response:
     """Create a model under this id, or replace it in one step. With `If-None-Match: *` it only creates."""
     upload = await read_upload(call, FitRequest)
     if upload.fields.id not in (None, model_id):
@@ -62,12 +71,13 @@ async def replace_model(call: CurrentCall, model_id: Annotated[str, Path(pattern
 
 
 @router.patch("/models/{model_id}", response_model=Description)
-@Facts(Choices, errors=[409], conditional=True)
-async def change_settings(call: CurrentCall, model_id: ModelId) -> Reply:
+@Facts(Choices, also_gives=[EVENTS], errors=[409], conditional=True)
+async def change_settings(call: CurrentCall, model_id: ModelId) -> Response:
     """Change settings and refit on the stored rows."""
     changes = (await read_upload(call, Choices)).fields
-    refit = call.context.registry.refit
-    return await call.run(call.context.lanes.long, lambda: _described(refit(model_id, changes, if_match=call.if_match)))
+    registry = call.context.registry
+    lane = _lane_to_refit(call.context.lanes, registry.last_known(model_id), changes)
+    return await _fit(call, lane, lambda: (registry.refit(model_id, changes, if_match=call.if_match), False))
 
 
 @router.delete("/models/{model_id}", status_code=204, response_model=None)
@@ -80,12 +90,20 @@ async def delete_model(call: CurrentCall, model_id: ModelId, _: Annotated[Frozen
 
 @router.get("/models/{model_id}/export", response_class=Response, response_model=None)
 @Facts(also_gives=[PARQUET])
-async def export(call: CurrentCall, model_id: ModelId, query: Annotated[ReadQuery, Query()]) -> Reply:
+async def export(call: CurrentCall, model_id: ModelId, query: Annotated[ReadQuery, Query()]) -> Response:
     """The whole model as one Parquet file. Posting it to /models gives the same model back."""
     entry = await call.entry(model_id, query.min_version)
-    data = await call.run(call.context.lanes.for_size(entry.model.nbytes), export_model, entry.model)
-    saved_as = (b"content-disposition", f'attachment; filename="{entry.id}.parquet"'.encode())
-    return Reply([data], PARQUET, headers=[etag(entry.version), saved_as])
+    model = entry.model
+    headers = [etag(entry.version), (b"content-disposition", f'attachment; filename="{entry.id}.parquet"'.encode())]
+    size = model.rows.row_bytes * model.n_rows
+    at_once = call.context.registry.status().memory_limit // EXPORT_PIECES
+    lane = call.context.lanes.for_size(size)
+    await call.run(lane, work.reserve, EXPORT_COPIES * min(size, at_once))
+    if size <= at_once:
+        return Reply([await call.run(lane, export_model, model)], PARQUET, headers=headers)
+    response = StreamingResponse(_pieces(call, export_pieces(model, at_once)), media_type=PARQUET)
+    response.raw_headers += headers
+    return response
 
 
 @router.post("/columns", response_model=Survey)
@@ -97,17 +115,52 @@ async def survey_columns(call: CurrentCall) -> Reply:
     return await call.run(lane, lambda: json_reply(survey(upload.take()).model_dump()))
 
 
-async def _store(call: Call, upload: Upload[FitRequest], model_id: str | None, **conditions: Any) -> Reply:
-    context = call.context
-
-    def store() -> Reply:
-        entry, created = context.registry.create(model_id, partial(_build, upload), **conditions)
-        return _described(entry, location=f"{context.settings.root_path}/models/{entry.id}" if created else None)
-
-    lane = (
-        context.lanes.long if upload.fields.projection or upload.fields.learns else context.lanes.for_write(upload.size)
+async def _store(call: Call, upload: Upload[FitRequest], model_id: str | None, **conditions: Any) -> Response:
+    lanes = call.context.lanes
+    lane = lanes.long if upload.fields.projection or upload.fields.learns else lanes.for_write(upload.size)
+    call.model_id = model_id
+    return await _fit(
+        call, lane, partial(call.context.registry.create, model_id, partial(_build, upload), **conditions)
     )
-    return await call.run(lane, store)
+
+
+async def _fit(call: Call, lane: Lane, write: Callable[[], tuple[Entry, bool]]) -> Response:
+    """`write` gives the entry, and whether its id is new."""
+
+    def reporting(report: Report) -> dict[str, Any]:
+        started = time.monotonic()
+
+        def on_progress(stage: str, fraction: float) -> None:
+            report({"stage": stage, "fraction": fraction, "elapsed_s": time.monotonic() - started})
+
+        call.job.on_progress = on_progress
+        on_progress("started", 0)
+        return _description(write()[0])
+
+    def replying() -> Reply:
+        entry, created = write()
+        return _described(entry, f"{call.context.settings.root_path}/models/{entry.id}" if created else None)
+
+    return with_progress(call, lane, reporting) if wants_progress(call) else await call.run(lane, replying)
+
+
+def _lane_to_refit(lanes: Lanes, entry: Entry | None, changes: Choices) -> Lane:
+    if entry is None:
+        return lanes.long
+    settings = changes.over(entry.model.state.choices)
+    return lanes.long if settings.learns or settings.projection else lanes.for_write(entry.model.nbytes)
+
+
+async def _pieces(call: Call, pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+    def following() -> bytes | None:
+        with work.running(work.Job()):  # the memory was claimed before the answer began
+            return next(pieces, None)
+
+    while True:
+        piece = await call.run(call.context.lanes.long, following)
+        if piece is None:
+            return
+        yield piece
 
 
 def _build(upload: Upload[FitRequest]) -> Model | Draft:
@@ -120,9 +173,12 @@ def _build(upload: Upload[FitRequest]) -> Model | Draft:
     return import_model(source)
 
 
-def _described(entry: Entry, location: str | None = None) -> Reply:
+def _description(entry: Entry) -> dict[str, Any]:
     head = {"id": entry.id, "version": entry.version, "created_at": entry.created_at, "updated_at": entry.updated_at}
-    description = head | describe(entry.model)
+    return head | describe(entry.model)
+
+
+def _described(entry: Entry, location: str | None = None) -> Reply:
     if location is None:
-        return json_reply(description, headers=[etag(entry.version)])
-    return json_reply(description, 201, [etag(entry.version), (b"location", location.encode())])
+        return json_reply(_description(entry), headers=[etag(entry.version)])
+    return json_reply(_description(entry), 201, [etag(entry.version), (b"location", location.encode())])

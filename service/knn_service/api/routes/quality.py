@@ -1,8 +1,7 @@
 """How good a model is, why, and better settings."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
@@ -13,9 +12,10 @@ from knn_service.api.context.access import check_access
 from knn_service.api.context.request import Call, CurrentCall, ModelId
 from knn_service.api.facts import Facts
 from knn_service.api.input.bodies import Upload, read_upload
-from knn_service.api.output.encoding import Reply, admit, etag, event_stream, json_reply, preferred
+from knn_service.api.output.encoding import Reply, admit, etag, json_reply, preferred
 from knn_service.api.output.json import head_of
-from knn_service.api.output.problems import InvalidPath, log_if_unexpected, problem_of
+from knn_service.api.output.problems import InvalidPath
+from knn_service.api.output.progress import Report, wants_progress, with_progress
 from knn_service.api.schemas.requests import MAX_SAMPLE, EvaluateRequest, ReadQuery, SuspectsQuery, TuneRequest
 from knn_service.api.schemas.responses import Components, SuspectList, Tuned
 from knn_service.errors import Conflict, Fault, StaleVersion
@@ -51,9 +51,8 @@ async def tune(call: CurrentCall, model_id: ModelId) -> Response:
         with suppress(StaleVersion):
             await call.entry(model_id, entry.version + 1)
         entry = await call.entry(model_id)
-    if preferred(call.headers.get(b"accept"), (EVENTS,)) == EVENTS:
-        lane.admit()
-        return event_stream(_tuning_events(call, entry, request))
+    if wants_progress(call):
+        return with_progress(call, lane, partial(_tuned, call, entry, request))
     result = await call.run(lane, _tuned, call, entry, request, lambda progress: None)
     return json_reply(result, headers=[etag(result["version"])])
 
@@ -107,33 +106,11 @@ def _each_row(entry: Entry, upload: Upload[EvaluateRequest], limit: int) -> Repl
     return Reply([write_csv(frame)], f"{CSV}; charset=utf-8", headers=[etag(entry.version)])
 
 
-def _tuned(call: Call, entry: Entry, request: TuneRequest, on_progress: Callable[[Any], Any]) -> dict[str, Any]:
-    tuning = quality.tune(entry.model, request, on_progress)
+def _tuned(call: Call, entry: Entry, request: TuneRequest, report: Report) -> dict[str, Any]:
+    tuning = quality.tune(entry.model, request, lambda progress: report(progress.model_dump()))
     if request.apply:
         try:
             entry = call.context.registry.refit(entry.id, tuning.best, if_match={entry.version})
         except StaleVersion:
             raise Conflict(f"Model '{entry.id}' changed while it was being tuned; tune it again.") from None
     return head_of(entry) | {"applied": request.apply} | tuning.model_dump(exclude_unset=True)
-
-
-async def _tuning_events(call: Call, entry: Entry, request: TuneRequest) -> AsyncIterator[tuple[str, Any]]:
-    loop = asyncio.get_running_loop()
-    events = asyncio.Queue[tuple[str, Any]]()
-
-    def report(progress: BaseModel) -> None:
-        loop.call_soon_threadsafe(events.put_nowait, ("progress", progress.model_dump()))
-
-    async def run() -> None:
-        try:
-            events.put_nowait(("result", await call.run(call.context.lanes.long, _tuned, call, entry, request, report)))
-        except Exception as error:
-            log_if_unexpected(call, error)
-            events.put_nowait(("error", problem_of(error)))
-
-    tuning = asyncio.create_task(run())
-    name = "progress"
-    while name == "progress":
-        name, value = await events.get()
-        yield name, value
-    await tuning

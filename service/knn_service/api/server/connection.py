@@ -1,17 +1,21 @@
 """One caller's connection: uvicorn's, with fewer system calls, and with limits on what never reaches a route."""
 
 import asyncio
+import heapq
+import time
 from typing import Any
 
 import httptools
 from starlette.exceptions import HTTPException
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
+from knn_service import machine
 from knn_service.api.output.encoding import encode
 from knn_service.api.output.problems import problem_of
 from knn_service.media_types import PROBLEM
 
 HELD_BYTES = 2**14
+MAX_CONNECTIONS = min(10_000, machine.open_files() * 3 // 4)  # past which idle ones are dropped
 MAX_HEAD_BYTES = 2**18
 MAX_URL_BYTES = 2**16 - 1  # httptools' limit
 
@@ -63,7 +67,18 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(JoiningTransport(transport))  # type: ignore[arg-type]
+        self._opened_at = time.monotonic()
         self._watch(None)
+        if len(self.connections) > MAX_CONNECTIONS:
+            self._drop_idle()
+
+    def _drop_idle(self) -> None:
+        """The oldest few, so that callers who only connect cannot use up the process's files."""
+        others: Any = self.connections - {self}
+        idle = (each for each in others if each._in_head or each.cycle.response_complete)
+        for each in heapq.nsmallest(MAX_CONNECTIONS // 8, idle, key=lambda each: each._opened_at):
+            if not each.transport.get_write_buffer_size():
+                each.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._watchdog.cancel()

@@ -13,6 +13,7 @@ class OwnSocket:
 
     def __init__(self, bound: socket.socket) -> None:
         self._place = bound.family, bound.getsockname()
+        self._claim = _claim(*bound.getsockname()[:2])
         bound.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -22,6 +23,16 @@ class OwnSocket:
 def for_workers(bound: socket.socket) -> Any:
     """`bound` has shown that no other server has the port."""
     return OwnSocket(bound) if sys.platform == "linux" else bound
+
+
+def _claim(host: str, port: int) -> socket.socket:
+    """Workers share their port with any others that ask to, so a name that only one process can hold stands for it."""
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(f"\0knn-service {host} {port}")
+    except OSError:
+        sys.exit(f"knn-service: another server is starting on port {port}; choose another --port.")
+    return claim
 
 
 def _bind(family: socket.AddressFamily, address: Any) -> socket.socket:

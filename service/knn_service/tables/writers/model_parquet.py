@@ -1,11 +1,12 @@
 """A model's rows as Parquet: compact chunks for storage, and exports that open as an ordinary table."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from pyarrow import parquet
 
 from knn_service.errors import Invalid, shorten
 from knn_service.matrices import holds
@@ -24,23 +25,56 @@ _DTYPES: dict[str, type[np.generic]] = {"uint8": np.uint8, "float32": np.float32
 
 def to_parquet(table: Table, note: str | None = None) -> bytes:
     """With a note, an export with a column per feature. Without, a chunk whose numbers are one column."""
+    written = io.BytesIO()
+    if note is None:
+        _frame(table, exported=False).write_parquet(written, compression="uncompressed", statistics=False)
+    else:
+        _frame(table, exported=True).write_parquet(written, metadata=_metadata(table, note))
+    return written.getvalue()
+
+
+def export_in_groups(tables: Callable[[], Iterator[Table]], note: str) -> Iterator[bytes]:
+    """The bytes of one export, with a row group for each table. polars can only write a frame that is whole."""
+    written = io.BytesIO()
+    writer = None
+    as_seconds: set[str] = set()
+    for table in tables():
+        if writer is None:
+            if any(feature.type == "datetime" for feature in table.schema.numeric):
+                as_seconds = {name for each in tables() for name in _inexact_moments(each)}
+            schema = _frame(table, exported=True, as_seconds=as_seconds).to_arrow().schema
+            writer = parquet.ParquetWriter(written, schema.with_metadata(_metadata(table, note)), compression="zstd")
+        writer.write_table(_frame(table, exported=True, as_seconds=as_seconds).to_arrow())
+        yield written.getvalue()
+        written.seek(0)
+        written.truncate()
+    assert writer
+    writer.close()
+    yield written.getvalue()
+
+
+def _metadata(table: Table, note: str) -> dict[str, str]:
+    return {NOTE_KEY: note, _DTYPE_KEY: table.numbers.dtype.name}
+
+
+def _inexact_moments(table: Table) -> list[str]:
+    columns = _number_columns(table, ())
+    dated = [feature.name for feature in table.schema.numeric if feature.type == "datetime"]
+    return [name for name in dated if columns[name].dtype != pl.Datetime]
+
+
+def _frame(table: Table, *, exported: bool, as_seconds: Container[str] = ()) -> pl.DataFrame:
     schema = table.schema
     names = _own_names(schema)
     columns = dict(zip((feature.name for feature in schema.categorical), table.categories, strict=True))
-    if note is not None:
-        columns |= _number_columns(table)
+    if exported:
+        columns |= _number_columns(table, as_seconds)
         columns = {feature.name: columns[feature.name] for feature in schema.features}
     elif schema.numeric:
         columns[names["numbers"]] = pl.Series(table.numbers)
     columns |= zip(schema.metadata, table.metadata, strict=True)
     described = {"id": table.ids, "label": table.labels, "weight": table.weights, "correction": table.corrections}
-    frame = pl.DataFrame({names[part]: values for part, values in described.items() if values is not None} | columns)
-    written = io.BytesIO()
-    if note is None:
-        frame.write_parquet(written, compression="uncompressed", statistics=False)
-    else:
-        frame.write_parquet(written, metadata={NOTE_KEY: note, _DTYPE_KEY: table.numbers.dtype.name})
-    return written.getvalue()
+    return pl.DataFrame({names[part]: values for part, values in described.items() if values is not None} | columns)
 
 
 def export_note(source: Source) -> str | None:
@@ -107,11 +141,11 @@ def _own_names(schema: Schema) -> dict[str, str]:
     return names
 
 
-def _number_columns(table: Table) -> dict[str, pl.Series]:
+def _number_columns(table: Table, as_seconds: Container[str]) -> dict[str, pl.Series]:
     columns = {}
     for feature, values in zip(table.schema.numeric, table.numbers.T, strict=True):
         column = pl.Series(np.ascontiguousarray(values), nan_to_null=True)
-        columns[feature.name] = _as_shown(column, feature)
+        columns[feature.name] = column if feature.name in as_seconds else _as_shown(column, feature)
     return columns
 
 

@@ -38,6 +38,7 @@ export function listing(texts, limit = 6) {
 export function setting(value) {
   if (value === null || value === undefined) return "none";
   if (typeof value !== "object") return value === "inf" ? "∞" : String(value);
+  if ("label" in value && "probability" in value) return `${value.label} from ${percent(value.probability)}`;
   if (typeof value.method === "string")
     return `${value.method.toUpperCase()}, ${counted(value.dimensions, "dimension")}`;
   return (

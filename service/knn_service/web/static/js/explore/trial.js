@@ -62,7 +62,7 @@ export function createTrial({ model, mayWrite, onWrite }, changes, onChange) {
       controls,
       slider("Neighbors, k", neighborCounts(model), current.k, (k) => set("k", k)),
       model.metric === "minkowski" && slider("Distance order, p", orders(model), current.p, (p) => set("p", p)),
-      choice("weights", "Vote weights", ["uniform", "distance"]),
+      choice("weights", "Vote weights", ["uniform", "distance", "tapered"]),
       choice("scaler", "Scaler", ["standard", "minmax", "robust", "none"]),
     );
     drawFooter();

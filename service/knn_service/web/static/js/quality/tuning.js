@@ -49,14 +49,16 @@ export function tuningCard(page) {
 function findings(page, result) {
   const { model } = page;
   const tried = `${counted(result.candidates.length, "setting")} tried${result.complete ? "" : " before time ran out"}`;
-  const now = figure(`${scoreName(model)} now`, scoreText(model, result.current_score), tried);
+  const name = result.objective === "balanced_accuracy" ? "Balanced accuracy" : scoreName(model);
+  const now = figure(`${name} now`, scoreText(model, result.current_score), tried);
   if (!result.improved) return [h("dl.figures", now), h("p", "No other settings are really better. Keep these.")];
   const tuned = figure("After tuning", scoreText(model, result.score), "to expect on new rows");
   return [h("dl.figures", now, tuned), differences(model, result.best), applyButton(page, result.best)];
 }
 
 function differences(model, best) {
-  const changed = Object.entries(best).filter(([name, value]) => setting(value) !== setting(model[name]));
+  const differs = ([name, value]) => name !== "tuned" && setting(value) !== setting(model[name]);
+  const changed = Object.entries(best).filter(differs);
   const row = ([name, value]) =>
     h(
       "tr",

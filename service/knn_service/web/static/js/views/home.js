@@ -91,7 +91,7 @@ function modelList({ signal }, first) {
 }
 
 function modelTile(model) {
-  const distance = model.metric === "cosine" ? "cosine" : `p = ${setting(model.p)}`;
+  const distance = model.metric === "minkowski" ? `p = ${setting(model.p)}` : model.metric;
   return h(
     "li",
     h(
