@@ -85,7 +85,7 @@ def test_a_port_that_a_starting_server_has_is_refused():
     """Between its own bind and its workers', the port itself is free."""
     bound = socket.create_server(("127.0.0.1", 0))
     port = bound.getsockname()[1]
-    starting = for_workers(bound)
     command = [*COMMAND, "--workers", "2", "--port", str(port), "--database", f"sqlite:///{os.devnull}"]
-    second = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=60)
-    assert starting and second.returncode and f"another server is starting on port {port}" in second.stderr
+    with for_workers(bound).claim:
+        second = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=60)
+    assert second.returncode and f"another server is starting on port {port}" in second.stderr

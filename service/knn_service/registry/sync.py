@@ -79,6 +79,7 @@ class Sync:
             if not self._failed:
                 log.warning("The database is away: %s", error.cause)
             self._failed = True
+            self._store.database.interrupt()
             return
         finally:
             self._asked_at = None

@@ -13,7 +13,7 @@ class OwnSocket:
 
     def __init__(self, bound: socket.socket) -> None:
         self._place = bound.family, bound.getsockname()
-        self._claim = _claim(*bound.getsockname()[:2])
+        self.claim = _claim(*bound.getsockname()[:2])
         bound.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
