@@ -102,6 +102,24 @@ def test_long_texts_are_claimed_before_they_are_shown(serve):
     problem(client.post(f"{PATH}/predict", json={"rows": [[1]] * 40, "explain": True}), 507)
 
 
+def test_long_labels_are_claimed_too(serve):
+    client = serve(max_memory=100 * MB)
+    ok(client.put(PATH, json={"rows": [[1], [2]], "labels": ["a" * MB, "b" * MB]}), 201)
+    problem(client.post(f"{PATH}/predict", json={"rows": [[1]] * 200}), 507)
+
+
+def test_small_writes_stop_while_there_is_room_to_export_and_delete(serve, sqlite_url):
+    client = serve(database=sqlite_url, max_memory=20 * MB)
+    ok(send(client, normal(2000, 64), "PUT"), 201)
+    for n_rows in (2000, 200, 15):
+        seed = n_rows
+        while send(client, normal(n_rows, 64, seed)).is_success:
+            seed += 1
+    assert ok(client.get(PATH))["memory_bytes"] > 0.84 * 20 * MB
+    client.get(f"{PATH}/export").raise_for_status()
+    ok(client.delete(f"{PATH}/rows?id=5"))
+
+
 def test_a_file_with_a_column_for_each_of_many_classes_is_claimed(serve):
     client = serve(max_memory=100 * MB)
     table = npz(X=normal(20_000, 2), y=np.arange(20_000))

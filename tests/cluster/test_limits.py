@@ -1,5 +1,7 @@
 """Real servers under pressure: of memory, of connections, and of a database that hangs."""
 
+import io
+import json
 import os
 import resource
 import socket
@@ -7,7 +9,9 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
+import numpy as np
 import psutil
+import pytest
 from knn_service.api.server.sockets import for_workers
 
 from tests.api.support import APPLE, FRUIT, NPZ, noise, ok, problem
@@ -29,12 +33,16 @@ def test_a_caller_gets_no_memory_for_bytes_that_it_only_declares(start_server):
         assert "knn_models_loaded 2.0" in server.client.get("/metrics").text
 
 
-def test_memory_comes_back_when_the_models_are_gone(start_server):
+@pytest.mark.parametrize("as_json", [False, True])
+def test_memory_comes_back_when_the_models_are_gone(start_server, as_json):
     server = start_server("--max-memory", "200MB")
     process, table = psutil.Process(server.process.pid), noise(10_000, 100)
+    if as_json:
+        table = json.dumps({"rows": np.load(io.BytesIO(table))["X"][:4000].tolist(), "labels": [0, 1] * 2000})
     idle = process.memory_info().rss
+    kind = {} if as_json else NPZ
     with ThreadPoolExecutor(8) as callers:
-        answers = callers.map(lambda n: server.client.put(f"/models/m{n}", content=table, headers=NPZ), range(24))
+        answers = callers.map(lambda n: server.client.put(f"/models/m{n}", content=table, headers=kind), range(24))
         assert {answer.status_code for answer in answers} - {503} == {201}
     for model in ok(server.client.get("/models"))["models"]:
         server.client.delete(f"/models/{model['id']}").raise_for_status()

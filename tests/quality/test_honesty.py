@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from knn_service import KNN, quality
+from knn_service.quality.options import ScoreOptions
 from sklearn import metrics
 
-from tests.quality.support import coin_flips, overlapping, ring
+from tests.quality.support import coin_flips, fit, labeled, overlapping, ring, tune
 
 
 def rare_events(count, seed=0):
@@ -75,6 +76,24 @@ def test_copies_of_random_labels_score_by_chance(metric):
     assert np.mean([label in each for label, each in zip(labels, sets, strict=True)]) > 0.85
 
 
+def test_copies_are_left_out_though_their_labels_differ_a_little():
+    rows, _ = coin_flips(300, 4)
+    amounts = np.random.default_rng(1).normal(size=300)
+    knn = KNN(metric="learned").fit(np.vstack([rows, rows]), np.append(amounts, amounts.round(2)))
+    assert knn.evaluate()["r2"] < 0.1
+
+
+def test_rows_that_came_after_tuning_are_scored():
+    rows, labels = overlapping(600, 2)
+    rows = np.column_stack([rows + 3 * labels[:, None], np.arange(600)])
+    labels[400:] = 1 - labels[400:]
+    model = fit(rows[:400], labels[:400], k=300)
+    model = model.refit(tune(model, time_column="x2").best)
+    model, _ = model.add(labeled(model, rows[400:], labels[400:], "add"))
+    assert model.settings.tuned
+    assert quality.evaluate(model, None, ScoreOptions(time_column="x2")).n_rows == 300
+
+
 def test_rows_that_are_equal_by_chance_vote_for_each_other():
     cells = np.random.default_rng(0).integers(3, size=(900, 2))
     frame = pd.DataFrame(np.array(list("abc"))[cells], columns=["first", "second"])
@@ -109,7 +128,9 @@ def test_a_group_is_scored_by_other_groups_only(metric):
     knn = KNN(metric=metric, metadata=["patient_id"]).fit(frame, np.repeat(labels, 6))
     assert knn.evaluate()["accuracy"] > 0.7
     assert knn.evaluate(group_column="patient_id")["accuracy"] < 0.6
-    assert knn.tune(group_column="patient_id")["score"] < 0.6
+    assert knn.tune(group_column="patient_id", apply=True)["score"] < 0.6
+    sets = knn.answer(coin_flips(200, 3, seed=2)[0], coverage=0.9)["prediction_sets"]
+    assert np.mean([len(each) for each in sets]) > 1.5
     assert any("'patient_id'" in each and "group_column" in each for each in diagnosed(knn).advice)
 
 

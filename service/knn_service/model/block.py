@@ -53,6 +53,7 @@ class Block:
         self.lookups: dict[str | None, Lookup] = {}
         text_bytes = table.text_bytes()
         self.long_texts = text_bytes if text_bytes is not None and text_bytes.max() > LONG_TEXT else None
+        self.longest_text = 0 if self.long_texts is None else int(self.long_texts.max())
 
     def _guided_points(
         self, guide: Guide, values: np.ndarray, keys: Callable[[np.ndarray], np.ndarray], hashes: np.ndarray | None
@@ -61,8 +62,10 @@ class Block:
         points = np.empty((len(values), len(guide.factors)), np.float32)
         for rows in row_slices(values.shape, CELLS_AT_ONCE):
             own = values[rows]
-            own_keys = keys(self._with_gaps(own, np.arange(rows.start, rows.stop)))
-            points[rows] = guide.training_points(own_keys, own, None if hashes is None else hashes[rows])
+            numbers = np.arange(rows.start, rows.stop)
+            own_keys = keys(self._with_gaps(own, numbers))
+            own_hashes = None if hashes is None else hashes[rows]
+            points[rows] = guide.training_points(own_keys, own, own_hashes, self.are_corrections(numbers))
         self.scores = points[:, guide.scores.start].copy()
         return points
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from knn_service import work
 from knn_service.model.guide.fitting import fit_guide
+from knn_service.model.guide.space import MARK_WEIGHT
 from knn_service.model.guide.state import GuideState
 from knn_service.model.hashing import text_hashes
 from knn_service.model.prediction import Neighbors, Prediction, Rules
@@ -103,8 +104,8 @@ def _left_out(rows: Rows, space: Space, points: np.ndarray, k: int) -> Neighbors
     work.reserve(64 * len(queries) * k)
     distances, found = space.index(points).query(queries, k + 1)
     is_own = found == np.arange(len(queries))[:, None]
-    is_copy = (distances == 0) & (rows.targets(found) == rows.targets(np.arange(len(queries)))[:, None])
-    if is_copy.sum() - is_own.sum() >= len(queries) / 2 and distances[:, min(k, 10)].all():
+    is_copy = distances <= 2 * MARK_WEIGHT
+    if is_copy.sum() - is_own.sum() >= len(queries) / 2 and not is_copy[:, min(k, 10)].any():
         is_own = is_copy
     distances[is_own] = np.inf
     found[is_own] = -1

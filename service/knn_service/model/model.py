@@ -106,11 +106,16 @@ class Model:
         """With these settings changed, on all the rows or on the given row numbers."""
         choices = self._changed(changes)
         changed = changes.model_fields_set & set(Choices.model_fields)
-        if rows is None and changed and changed <= VOTE_SETTINGS and not (self.state.guide and choices.k is None):
+        if rows is None and self.rebuilds_nothing_for(changes):
             return self.voting_by(choices)._checked(changes)
         defaults = defaults_of(choices) + [name for name in self.state.defaults if name not in changed]
         model = self._refitted(self.rows.table(rows), choices, self.state.model_copy(update={"defaults": defaults}))
         return model if rows is not None else model._checked(changes)
+
+    def rebuilds_nothing_for(self, changes: Choices) -> bool:
+        changed = changes.model_fields_set & set(Choices.model_fields)
+        guide_chooses_k = self.state.guide is not None and "k" in changed and changes.k is None
+        return bool(changed) and changed <= VOTE_SETTINGS and not guide_chooses_k
 
     def _changed(self, changes: Choices) -> Choices:
         metric = changes.metric if "metric" in changes.model_fields_set else self.settings.metric
@@ -123,7 +128,9 @@ class Model:
 
     def voting_by(self, choices: Choices) -> "Model":
         """With settings that change no distance, so that nothing is rebuilt."""
-        defaults = {"k": min(DEFAULT_K, self.n_rows), "weights": "tapered" if self.state.guide else "uniform"}
+        defaults = {"k": min(DEFAULT_K, self.n_rows), "weights": "uniform"}
+        if self.state.guide:
+            defaults = {"k": self.settings.k, "weights": "tapered"}
         voting = {name: getattr(choices, name) or defaults.get(name) for name in VOTE_SETTINGS}
         settings = self.settings.model_copy(update=voting)
         check(settings, self.schema, self.n_rows)
@@ -204,10 +211,13 @@ class Model:
             raise NotFound(f"There is no row '{shorten(ids[int(rows.argmin())])}' in this model; no row was deleted.")
         rows = np.unique(rows)
         left = self.n_rows - len(rows)
-        if left < self.settings.k:
+        state = self.state
+        if state.guide and "k" in state.defaults and 0 < left < state.settings.k:  # nobody asked for so many
+            state = state.model_copy(update={"settings": state.settings.model_copy(update={"k": left})})
+        if left < state.settings.k:
             detail = f"This would leave {left} rows and k is {self.settings.k}; lower k first, or delete the model."
             raise Invalid(detail, [Fault("id", "would leave fewer than k rows")])
-        return self._written(self.state, rows, None), Change(removed=typed.unique(maintain_order=True))
+        return self._written(state, rows, None), Change(removed=typed.unique(maintain_order=True))
 
     def replay(self, change: Change, state: State) -> "Model":
         """Catch up with writes made elsewhere, which add up to `change` and left `state`."""

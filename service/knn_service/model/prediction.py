@@ -6,6 +6,7 @@ import numpy as np
 
 from knn_service.model import vote
 from knn_service.model.block import Block
+from knn_service.model.guide.space import MARK_WEIGHT
 from knn_service.model.rows import Rows
 from knn_service.model.settings import Weights
 
@@ -66,13 +67,16 @@ class Prediction:
             vote.taper.unchecked(neighbors.distances, beyond, self.votes)
         else:
             vote.weigh.unchecked(neighbors.distances, weights == "distance", self.votes)
+        if rows.space.guide and len(rows.corrections) and not neighbors.distances[:, 0].all():
+            self._heed_corrections()
         row_weights = rows.weights(neighbors.rows)
         if row_weights is not None:
             self.votes *= row_weights
         if rules.class_factors is not None:
             self.votes *= rules.class_factors[self.targets]
-        if rows.space.guide:
-            self._follow_guide(rows.space.guide.state.unit)
+        if rows.space.guide and neighbors.scores is not None:
+            self.adjustments = rows.space.guide.state.unit * (neighbors.scores[:, None] - rows.scores(neighbors.rows))
+            self.targets = self.targets + self.adjustments
         if not rows.classes:
             vote.average.unchecked(self.votes, self.targets, self.by_k)
         elif rules.threshold:
@@ -80,16 +84,14 @@ class Prediction:
         else:
             vote.elect.unchecked(self.votes, self.targets, len(rows.classes.values), self.by_k)
 
-    def _follow_guide(self, unit: float) -> None:
-        """Where a correction equals the query, only the rows that do so vote. In regression, labels are adjusted."""
-        neighbors = self.neighbors
-        if len(self._rows.corrections) and not neighbors.distances[:, 0].all():
-            is_equal = neighbors.distances == 0
-            is_corrected = (is_equal & self._rows.gather(Block.are_corrections, neighbors.rows)).any(axis=1)
-            self.votes[is_corrected] *= is_equal[is_corrected]
-        if neighbors.scores is not None:
-            self.adjustments = unit * (neighbors.scores[:, None] - self._rows.scores(neighbors.rows))
-            self.targets = self.targets + self.adjustments
+    def _heed_corrections(self) -> None:
+        """Where a correction equals the query, the rows that do so vote alike, and no other votes."""
+        distances, rows, *_ = self.neighbors
+        corrected = np.flatnonzero((distances[:, 0] == 0) & self._rows.gather(Block.are_corrections, rows[:, 0]))
+        is_near = distances[corrected] <= 2 * MARK_WEIGHT
+        hashes = np.zeros(is_near.shape, np.uint64)
+        hashes[is_near] = self._rows.hashes(rows[corrected][is_near])
+        self.votes[corrected] = is_near & (hashes == hashes[:, :1])
 
     def _elect_with_threshold(self, n_classes: int, code: int, least: float) -> None:
         is_own = self.targets == code

@@ -21,7 +21,7 @@ TEXT_COPIES = 4  # as a Python object, and while it is encoded
 
 def records(rows: Rows, numbers: np.ndarray) -> list[dict[str, Any]]:
     """`{id, label, features, metadata}` for each row number, and the row's weight under its column's name."""
-    if rows.has_long_texts:
+    if rows.longest_text:
         work.reserve(TEXT_COPIES * int(rows.gather(Block.text_bytes, numbers).sum()))
     columns = dict(zip(rows.schema.metadata, (column.to_list() for column in rows.metadata(numbers)), strict=True))
     weights = rows.weights(numbers)

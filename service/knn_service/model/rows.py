@@ -99,8 +99,9 @@ class Rows:
         return np.array([part.start for part in self.parts])
 
     @cached_property
-    def has_long_texts(self) -> bool:
-        return any(part.block.long_texts is not None for part in self.parts)
+    def longest_text(self) -> int:
+        """The most bytes of text that a row has, or 0 if none has much."""
+        return max(part.block.longest_text for part in self.parts)
 
     def adding(self, table: Table) -> "Rows":
         assert table.labels is not None

@@ -154,8 +154,8 @@ class Space:
     def _by_feature(self, shares: np.ndarray, guide: Guide) -> np.ndarray:
         by_feature = np.zeros((*shares.shape[:2], len(self.axes)))
         by_feature[..., guide.ranked] = shares[..., : guide.scores.start]
-        by_feature[..., guide.coded] = shares[..., guide.scores.stop :]
-        by_feature[..., -1] = shares[..., guide.scores].sum(axis=-1)
+        by_feature[..., guide.coded] = shares[..., guide.mark + 1 :]
+        by_feature[..., -1] = shares[..., guide.scores.start : guide.mark + 1].sum(axis=-1)
         return by_feature
 
     def _unit(self, points: np.ndarray) -> np.ndarray:

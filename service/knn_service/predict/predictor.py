@@ -77,9 +77,7 @@ class Predictor:
             model, self.k, self.weights if self.coverage else None
         ):
             return math.inf
-        size: float = self.row_text_bytes
-        if Explanations in self.columns:  # a row's text may be of any length
-            size += self.n_shown * TEXT_SHARE * model.nbytes / model.n_rows
+        size = self.row_text_bytes + self.n_shown * TEXT_SHARE * model.rows.longest_text
         return model.cost(n_rows, self.k, self.options.where) + n_rows * size * MICROSECONDS_A_BYTE
 
     def read(self, source: Source, model_id: str = "") -> Queries:

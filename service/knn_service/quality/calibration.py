@@ -17,9 +17,9 @@ import numpy as np
 
 from knn_service import work
 from knn_service.errors import refusal
-from knn_service.model import Model, Neighbors, Prediction, Weights
+from knn_service.model import Model, Neighbors, Prediction, SplitColumns, Weights
 from knn_service.model.hashing import scrambled
-from knn_service.quality.held_out import scorers
+from knn_service.quality.held_out import scorers, split_as_tuned
 from knn_service.quality.split import Split, check_rows_to_spare
 from knn_service.quality.trials import outcomes_of, true_targets
 
@@ -143,8 +143,10 @@ def _calibration(model: Model, k: int, weights: Weights | None) -> Calibration:
 
 def _calibrate(model: Model, k: int, weights: Weights) -> Calibration:
     check_rows_to_spare(model, k)
-    split = Split.of(model)
-    own_usual = _remembered(model, (k, None), lambda: _mean_distances(model, split, k, MAX_ROWS))
+    by_row = Split.of(model)
+    group = model.settings.tuned.group_column if model.settings.tuned else None
+    split = by_row if group is None else split_as_tuned(model, SplitColumns(group_column=group))
+    own_usual = _remembered(model, (k, None), lambda: _mean_distances(model, by_row, k, MAX_ROWS))
     places = _sample(model, split)
     parts = []
     for scorer, own in scorers(model, split, places):
@@ -154,7 +156,7 @@ def _calibrate(model: Model, k: int, weights: Weights) -> Calibration:
             for some, neighbors in split.neighbors(scorer, places[own], k)
         ]
         truth, outcomes, supports, remoteness = map(np.concatenate, zip(*found, strict=True))
-        usual = own_usual if scorer.rows is model.rows else _mean_distances(scorer, split, k, MAX_ROWS // 5)
+        usual = own_usual if scorer.rows is model.rows else _mean_distances(scorer, by_row, k, MAX_ROWS // 5)
         parts.append((truth, outcomes, supports, _tie_breakers(remoteness, usual)))
     truth, outcomes, supports, tie_breakers = map(np.concatenate, zip(*parts, strict=True))
     if model.rows.classes:

@@ -15,6 +15,7 @@ from knn_service.search import Index
 NEARBY = 4  # distinct rows, whose bounding box is the neighborhood
 FULL_ENOUGH = 0.25  # four rows that each differ in another feature fill 4 of 15 other cells
 FEW_VALUES = 20
+FEW_COPIES = 10  # more equal rows, with differing labels, are a case that new rows will meet too, such as all zeros
 SATURATED = 0.5
 MOST_CELLS = 1 << 22  # of the distinct rows that are compared
 MOST_JUDGED = 20_000  # sets of equal rows; any others go by the majority
@@ -32,16 +33,17 @@ def find_copies(model: Model, hashes: np.ndarray) -> np.ndarray | None:
     labels = np.unique(model.rows.targets(model.rows.all()), return_inverse=True)[1]
     _, pairs, pair_sizes = np.unique(sets * (labels.max() + 1) + labels, return_inverse=True, return_counts=True)
     grid = _Grid(model, firsts)
-    if np.gcd.reduce(pair_sizes) > 1 and not grid.is_saturated:  # the whole table was repeated
-        return pairs
-    repeated = np.flatnonzero((sizes > 1) & (pair_sizes[pairs[firsts]] == sizes))
+    was_repeated = np.gcd.reduce(pair_sizes) > 1 and not grid.is_saturated  # the whole table
+    is_common_case = (sizes > FEW_COPIES) & (pair_sizes[pairs[firsts]] < sizes)
+    repeated = np.flatnonzero((sizes > 1) & ~is_common_case)
     judged = grid.fullness(firsts[repeated[:MOST_JUDGED]]) < FULL_ENOUGH
     are_copies = np.zeros(len(firsts), bool)
     are_copies[repeated] = 2 * judged.sum() > len(judged)
     are_copies[repeated[:MOST_JUDGED]] = judged
-    if not are_copies.any():
+    if not (was_repeated or are_copies.any()):
         return None
-    return np.where(are_copies[sets], firsts[sets], np.arange(len(hashes)))
+    others = np.unique(pairs, return_index=True)[1][pairs] if was_repeated else np.arange(len(hashes))
+    return np.where(are_copies[sets], firsts[sets], others)
 
 
 class _Grid:

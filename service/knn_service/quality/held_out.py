@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knn_service import work
-from knn_service.model import Choices, Model, SplitColumns, State, fit_state
+from knn_service.errors import Invalid, refusal
+from knn_service.model import Choices, Model, Settings, SplitColumns, State, fit_state
 from knn_service.model.guide.fitting import fold_of
 from knn_service.model.settings import VOTE_SETTINGS, FoldChoices
 from knn_service.quality.split import BY_ROW, Span, Split, hashes_of_ids
@@ -27,50 +28,63 @@ class Scorer(NamedTuple):
 def scorers(model: Model, split: Split, places: np.ndarray, *, for_all: bool = False) -> Iterator[Scorer]:
     """Each is gone before the next is built. Some places may get none, unless one is needed `for_all`."""
     tuned = model.settings.tuned
+    everyone = np.arange(len(places))
     if tuned is None:
-        yield from _cross_fitted(model, None, split, places, np.arange(len(places)), None, for_all=for_all)
+        yield from _under_own_settings(model, split, places, everyone, for_all)
         return
     columns = SplitColumns(group_column=tuned.group_column, time_column=tuned.time_column)
-    tuning_split = split if columns == split.columns else Split.of(model, columns)
+    keys_split = split if columns == split.columns else split_as_tuned(model, columns)
+    keys = keys_split.keys[places]
     is_left = np.ones(len(places), bool)
     for fold in tuned.folds:
         span = Span(fold.low, fold.high)
-        own = np.flatnonzero(span.holds(tuning_split.keys[places]) & is_left)
+        own = np.flatnonzero(span.holds(keys) & is_left)
         is_left[own] = False
-        other_split = None if split.columns in (columns, BY_ROW) else split
-        if len(own):
-            yield from _cross_fitted(model, fold.settings, other_split, places, own, tuning_split.shown_to(span))
-    if is_left.any() and (for_all or is_left.all()):
-        yield from _cross_fitted(model, None, split, places, np.flatnonzero(is_left), None, for_all=for_all)
+        choices = _untuned(fold.settings)
+        if choices.learns and split.columns not in (columns, BY_ROW):
+            yield from _fold_by_fold(model, choices, split, places, own, keys_split.shown_to(span))
+        else:
+            yield from _stand_in(model, choices, keys_split.shown_to(span), own)
+    if not (for_all or is_left.all()):  # of the others, tuning has seen all but those that came after it
+        is_left &= (keys >= tuned.folds[-1].high) & (tuned.time_column is not None)
+    if is_left.any():
+        yield from _under_own_settings(model, split, places, everyone[is_left], for_all)
 
 
-def _cross_fitted(
-    model: Model,
-    settings: FoldChoices | None,
-    split: Split | None,
-    places: np.ndarray,
-    own: np.ndarray,
-    shown: np.ndarray | None,
-    *,
-    for_all: bool = False,
+def split_as_tuned(model: Model, columns: SplitColumns) -> Split:
+    """By columns that tuning was given, and that this request does not name."""
+    try:
+        return Split.of(model, columns)
+    except Invalid:
+        detail = "The rows can no longer be split as they were for tuning; tune again, or set tuned to null."
+        raise refusal("tuned", detail) from None
+
+
+def _untuned(settings: FoldChoices | Settings) -> Choices:
+    return Choices(**dict(settings) | {"tuned": None})
+
+
+def _under_own_settings(
+    model: Model, split: Split, places: np.ndarray, own: np.ndarray, for_all: bool
 ) -> Iterator[Scorer]:
-    """Under these settings or the model's own, having learned only from the rows `shown` and outside `split`'s fold."""
-    choices = Choices(**dict(settings or model.settings) | {"tuned": None})
-    if not choices.learns or split is None:
-        yield from _stand_in(model, choices, shown, own)
-    elif settings is None and split.columns == BY_ROW and model.state.guide:
-        yield from _by_guide_fold(model, places, own)
-    elif settings is None and split.columns == BY_ROW and not (split.groups or for_all):
-        assert model.state.projection
+    choices = _untuned(model.settings)
+    if not choices.learns:
+        return _stand_in(model, choices, None, own)
+    if split.columns == BY_ROW and model.state.guide:
+        return _by_guide_fold(model, places, own)
+    if split.columns == BY_ROW and model.state.projection and not (split.groups or for_all):
         is_unseen = hashes_of_ids(model, model.rows.at(places[own])) <= (model.state.projection.held_out or 0)
         if is_unseen.any():
-            yield Scorer(model, own[is_unseen])
-        else:
-            yield from _cross_fitted(model, None, split, places, own, None, for_all=True)
-    else:
-        for fold in split.folds(places[own]):
-            outside = split.shown_to(fold) if shown is None else split.shown_to(fold) & shown
-            yield from _stand_in(model, choices, outside, own[fold.holds(split.keys[places[own]])])
+            return iter([Scorer(model, own[is_unseen])])
+    return _fold_by_fold(model, choices, split, places, own, np.ones(model.n_rows, bool))
+
+
+def _fold_by_fold(
+    model: Model, choices: Choices, split: Split, places: np.ndarray, own: np.ndarray, shown: np.ndarray
+) -> Iterator[Scorer]:
+    """Each learns from the rows `shown` that are outside its fold."""
+    for fold in split.folds(places[own]) if len(own) else ():
+        yield from _stand_in(model, choices, shown & split.shown_to(fold), own[fold.holds(split.keys[places[own]])])
 
 
 def _stand_in(model: Model, choices: Choices, shown: np.ndarray | None, own: np.ndarray) -> Iterator[Scorer]:

@@ -1,9 +1,12 @@
 """The memory that the process really holds, beside what its models and jobs have claimed."""
 
+import gc
+
 from knn_service import machine
 
 LOOK_EVERY = 1 << 20  # claimed bytes
 WORTH_RETURNING = 16 << 20
+LEAST_ROOM = 64 << 20  # the libraries' own buffers and threads may take this much, whatever the limit
 
 
 class Gauge:
@@ -21,14 +24,15 @@ class Gauge:
     def has_room(self, size: int, limit: int) -> bool:
         """Whether so many more bytes keep the process within the limit, if need be once freed memory is returned."""
         self._unseen = 0
-        most = self._idle + max(limit, self._idle // 4) - size
+        most = self._idle + max(limit, LEAST_ROOM) - size
         if machine.resident_bytes() > most:
             machine.return_free_memory()
-        return machine.resident_bytes() <= most + limit // 8
+        return machine.resident_bytes() <= most
 
     def settle(self, held: int) -> None:
         surplus = machine.resident_bytes() - self._idle - held
         if surplus > self._settled + WORTH_RETURNING:
+            gc.collect()
             machine.return_free_memory()
             self._settled = machine.resident_bytes() - self._idle - held
         self._settled = min(self._settled, surplus)

@@ -1,7 +1,6 @@
 """Bringing a stored model into memory, in the quickest way that there is room for."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from knn_service import work
 from knn_service.errors import OutOfSpace
@@ -17,7 +16,7 @@ def load(store: Store | MemoryStore, memory: Memory, slot: Slot) -> Loaded | Non
         return _at_once(store, slot)
     assert isinstance(store, Store)
     memory.drop(slot)
-    with memory.job(OVERDRAFT) as job, work.running(replace(work.current_job(), claim=job.claim)):
+    with memory.own_claims(OVERDRAFT):
         return store.load_in_batches(slot.id, memory.limit // BATCHES)
 
 

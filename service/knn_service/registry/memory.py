@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from knn_service import work
 from knn_service.errors import Cancelled, OutOfSpace, Unavailable
@@ -13,6 +13,8 @@ from knn_service.registry.gauge import Gauge
 from knn_service.storage import Head
 
 LARGEST_SHARE = 0.8
+LARGEST_SHARE_BY_SMALL_WRITES = 0.85
+SMALL_JOBS_SHARE = 0.06  # that others may have claimed, and not be worth waiting for
 SMALL_WRITE_SHARE = 0.001
 OTHERS_NEED_IT = "Other requests are using the memory that this one needs; try again shortly."
 
@@ -40,7 +42,7 @@ class Memory:
         self.loaded = self.held = self._claimed = 0
         self._slots: dict[str, Slot] = {}
         self._lock = threading.Lock()
-        self.gauge: Gauge | None = None
+        self._gauge: Gauge | None = None
 
     def peek(self, model_id: str) -> Entry | None:
         slot = self._slots.get(model_id)
@@ -82,7 +84,7 @@ class Memory:
             slot = self._slots.get(head.id)
             if slot:
                 slot.latest = max(slot.latest, head.version)
-                if not head.live and slot.entry and slot.entry.version < head.version:
+                if slot.entry and slot.entry.version < head.version and not _is_same_model(slot.entry, head):
                     self._set(slot, None)
 
     def forget_all(self) -> None:
@@ -117,7 +119,7 @@ class Memory:
                     self._make_room(own + size - overdraft, others=self._claimed - own)
                 own += size
                 self._claimed += size
-            if self.gauge and size > 0 and self.gauge.is_due(size) and not self._is_real(self.gauge, size, own):
+            if self._gauge and size > 0 and self._gauge.is_due(size) and not self._is_real(self._gauge, size, own):
                 claim(-size)
                 raise Unavailable(OTHERS_NEED_IT)
 
@@ -128,14 +130,23 @@ class Memory:
                 self._claimed -= own
                 ended = True
 
+    @contextmanager
+    def own_claims(self, overdraft: int = 0) -> Iterator[None]:
+        """The current work, with claims of its own that end with the block."""
+        with self.job(overdraft) as job, work.running(replace(work.current_job(), claim=job.claim)):
+            yield
+
+    def watch_real_memory(self) -> None:
+        self._gauge = Gauge()
+
     def _is_real(self, gauge: Gauge, size: int, own: int) -> bool:
         """Claims are estimates, so real memory has the last word on whether a job goes on beside other large ones."""
-        return gauge.has_room(size, self.limit) or self._claimed - own < self.limit // 16
+        return gauge.has_room(size, self.limit) or self._claimed - own < SMALL_JOBS_SHARE * self.limit
 
     def settle(self) -> None:
         """Give what was freed back to the system. To be called now and then."""
-        if self.gauge and not self._claimed:
-            self.gauge.settle(self.held)
+        if self._gauge and not self._claimed:
+            self._gauge.settle(self.held)
 
     def admit(self, slot: Slot, size: int) -> None:
         """Make room for the slot's model to become this large. The job that built it has claimed its share."""
@@ -144,10 +155,12 @@ class Memory:
                 self._make_room(size - slot.size, others=0)
 
     def check_growth(self, slot: Slot, size: int) -> None:
-        """Only small writes take a model past the size at which there is room to load, export and correct it."""
-        if size > LARGEST_SHARE * self.limit and size > slot.size + SMALL_WRITE_SHARE * self.limit:
+        """Leave room to load, export and correct the model."""
+        is_small = size <= slot.size + SMALL_WRITE_SHARE * self.limit
+        share = LARGEST_SHARE_BY_SMALL_WRITES if is_small else LARGEST_SHARE
+        if size > max(slot.size, share * self.limit):
             raise OutOfSpace(
-                f"The model would take {size / 1e6:,.1f} MB, over {LARGEST_SHARE:.0%} of a worker's memory; "
+                f"The model would take {size / 1e6:,.1f} MB, over {share:.0%} of a worker's memory; "
                 f"{self._advice} or raise --max-memory."
             )
 
@@ -187,6 +200,11 @@ class Memory:
             f"This needs {needed / 1e6:,.1f} MB of memory and a worker has {(self.limit - staying) / 1e6:,.1f} MB "
             f"for it; {self._advice} or raise --max-memory."
         )
+
+
+def _is_same_model(entry: Entry, head: Head) -> bool:
+    """Otherwise it was deleted, and perhaps its id was taken again."""
+    return head.live and head.created_at == entry.created_at
 
 
 @contextmanager

@@ -4,18 +4,16 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Self
 
 import polars as pl
 
 from knn_service import work
-from knn_service.errors import Conflict, NotFound, StaleVersion, shorten
-from knn_service.model import Change, Choices, Model, State, with_ids
+from knn_service.errors import Conflict, NotFound, StaleVersion, Unavailable, shorten
+from knn_service.model import Change, Choices, Model, with_ids
 from knn_service.registry.chores import Chores
 from knn_service.registry.entry import ANY_VERSION, Draft, Entry, IfMatch, Status
-from knn_service.registry.gauge import Gauge
 from knn_service.registry.ids import cursor_after, id_before, is_id, no_such_model
 from knn_service.registry.loading import load
 from knn_service.registry.memory import Memory, Slot, turn
@@ -46,6 +44,7 @@ class Registry:
         self._chores.start("knn-memory", self._memory.settle, CHORE_SECONDS)
         self.using = self._memory.using
         self.check_possible = self._memory.check_possible
+        self.watch_real_memory = self._memory.watch_real_memory
         self.last_known = self._memory.held_for
         self.peek = self._memory.peek
         """The current model if it is in memory, with no lock and no I/O."""
@@ -59,9 +58,6 @@ class Registry:
     def close(self) -> None:
         self._chores.close()
         self._sync.close()
-
-    def watch_real_memory(self) -> None:
-        self._memory.gauge = Gauge()
 
     def job(self) -> AbstractContextManager[work.Job]:
         return self._memory.job()
@@ -173,7 +169,7 @@ class Registry:
             model, change = change_of(current.model)
             self._memory.check_growth(slot, model.nbytes)
             with self._store.staging(pieces_of(change)) as segment:
-                entry = self._commit(slot, current.head, model, segment, whole=False, earlier=current.model.state)
+                entry = self._commit(slot, current.head, model, segment, whole=False)
             return (entry, change) if entry else None
 
         with self._writing(model_id) as slot:
@@ -186,8 +182,12 @@ class Registry:
     def _relearn_due(self) -> None:
         for model_id in list(self._to_relearn):
             self._to_relearn.discard(model_id)
-            with self.job() as job, work.running(replace(work.current_job(), claim=job.claim)), suppress(NotFound):
-                self._relearn(model_id)
+            try:
+                with self._memory.own_claims(), suppress(NotFound):
+                    self._relearn(model_id)
+            except Unavailable:
+                self._to_relearn.add(model_id)
+                raise
 
     def _relearn(self, model_id: str) -> None:
         """Learn the metric again while writes go on. They wait only if some came meanwhile, while all are indexed."""
@@ -210,12 +210,12 @@ class Registry:
         with self._memory.using(model_id) as slot, turn(slot.writing):
             yield slot
 
-    def _commit(
-        self, slot: Slot, before: Head | None, model: Model, segment: Any, *, whole: bool, earlier: State | None = None
-    ) -> Entry | None:
+    def _commit(self, slot: Slot, before: Head | None, model: Model, segment: Any, *, whole: bool) -> Entry | None:
         """None if another replica wrote first."""
         self._memory.admit(slot, model.nbytes)
         head = _following(slot.id, before)
+        known = slot.entry
+        earlier = known.model.state if known and before and known.version == before.version else None
         if not self._store.commit(Write(before, head, model, whole, earlier), segment):
             return None
         entry = Entry.of(head, model)

@@ -158,3 +158,22 @@ def test_a_fit_reports_its_progress(client):
 @pytest.mark.parametrize("table", [ring, wave])
 def test_tuning_tries_it(table):
     assert "learned" in {each["settings"]["metric"] for each in KNN().fit(*table(600, 10)).tune()["candidates"]}
+
+
+def test_a_correction_decides_among_rows_that_the_guide_cannot_tell_apart(client):
+    rows = [[row % 3, noise] for row, noise in enumerate(np.random.default_rng(0).normal(size=600).tolist())]
+    fitted(client, {"rows": rows, "labels": ["no" if kind else "yes" for kind, _ in rows]})
+    ok(client.post(f"{PATH}/rows", json={"rows": [[0, 0.5], rows[3]], "labels": ["no", "no"], "row_ids": [0, 3]}))
+    assert asked(client, [[0, 0.5], rows[3], [0, 0.6]])["predictions"] == ["no", "no", "yes"]
+
+
+def test_fitted_rows_outvote_a_correction_that_equals_them(client):
+    fitted(client, {"rows": [["a"], ["b"]] * 100, "labels": ["yes", "no"] * 100})
+    ok(client.post(f"{PATH}/rows", json={"rows": [["a"]], "labels": ["no"]}))
+    assert asked(client, [["a"]])["predictions"] == ["yes"]
+
+
+def test_a_chosen_k_gives_way_to_a_delete(client):
+    assert fitted(client, mixed(100))["k"] > 2
+    ok(client.delete(f"{PATH}/rows", params={"id": list(range(98))}))
+    assert ok(client.get(PATH))["k"] <= 2

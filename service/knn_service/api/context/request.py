@@ -97,6 +97,11 @@ class Call:
             self._job = self._claims.enter_context(self.context.registry.job())
         return self._job
 
+    def keep_model_in_memory(self) -> None:
+        """Until the answer has been sent."""
+        assert self.job and self.model_id
+        self._claims.enter_context(self.context.registry.using(self.model_id))
+
     def close(self) -> None:
         if self._job is not None:
             self._job.stopped.set()
@@ -147,13 +152,13 @@ class Call:
         return entry
 
     async def _caught_up(self, model_id: str) -> Entry | None:
-        context = self.context
-        if context.registry.last_known(model_id) is None:
-            return None
-        if model_id not in context.catching_up:
-            catch_up = context.catching_up[model_id] = CatchUp(context.registry, context.lanes.loading, model_id)
-            catch_up.task.add_done_callback(lambda _: context.catching_up.pop(model_id))
-        return await context.catching_up[model_id].newest()
+        catching_up = self.context.catching_up
+        registry = self.context.registry
+        if model_id not in catching_up:
+            if registry.last_known(model_id) is None:
+                return None
+            catching_up[model_id] = CatchUp(registry, self.context.lanes.loading, model_id, catching_up)
+        return await catching_up[model_id].newest()
 
     async def _load(self, model_id: str, least: int, min_version: int | None) -> Entry:
         load = partial(self.run, self.context.lanes.loading, self.context.registry.get, model_id)

@@ -1,6 +1,7 @@
 """Errors as callers see them: RFC 9457 problems, or the inference protocol's `{"error": ...}` under /v2."""
 
 import logging
+import traceback
 from http import HTTPStatus
 from typing import Any
 
@@ -86,9 +87,17 @@ def _encodable(text: str) -> str:
 
 
 def problem_reply(call: Call, error: Exception) -> Reply:
+    _release_frames(error)
     problem = problem_of(error, call.method)
     named = {**_HEADERS.get(problem["status"], {}), **(getattr(error, "headers", None) or {})}
     headers = [(name.encode(), value.encode()) for name, value in named.items()]
     if f"{call.path}/".startswith("/v2/"):
         return json_reply({"error": problem["detail"]}, problem["status"], headers)
     return Reply([encode(problem)], PROBLEM, problem["status"], headers)
+
+
+def _release_frames(error: BaseException | None) -> None:
+    """An error that crossed threads is in a reference cycle, and would keep its tables until a collection."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__

@@ -1,7 +1,7 @@
 """Creating, describing, changing, exporting and deleting models."""
 
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
@@ -9,7 +9,7 @@ from fastapi import APIRouter, Path, Query, Response
 from starlette.responses import StreamingResponse
 
 from knn_service import work
-from knn_service.api.context.pools import Lane, Lanes
+from knn_service.api.context.pools import Lane
 from knn_service.api.context.request import Call, CurrentCall, ModelId
 from knn_service.api.facts import Facts
 from knn_service.api.input.bodies import Upload, read_upload
@@ -76,7 +76,7 @@ async def change_settings(call: CurrentCall, model_id: ModelId) -> Response:
     """Change settings and refit on the stored rows."""
     changes = (await read_upload(call, Choices)).fields
     registry = call.context.registry
-    lane = _lane_to_refit(call.context.lanes, registry.last_known(model_id), changes)
+    lane = await _lane_to_refit(call, model_id, changes)
     return await _fit(call, lane, lambda: (registry.refit(model_id, changes, if_match=call.if_match), False))
 
 
@@ -101,7 +101,8 @@ async def export(call: CurrentCall, model_id: ModelId, query: Annotated[ReadQuer
     await call.run(lane, work.reserve, EXPORT_COPIES * min(size, at_once))
     if size <= at_once:
         return Reply([await call.run(lane, export_model, model)], PARQUET, headers=headers)
-    response = StreamingResponse(_pieces(call, export_pieces(model, at_once)), media_type=PARQUET)
+    call.keep_model_in_memory()
+    response = StreamingResponse(export_pieces(model, at_once), media_type=PARQUET)
     response.raw_headers += headers
     return response
 
@@ -118,7 +119,7 @@ async def survey_columns(call: CurrentCall) -> Reply:
 async def _store(call: Call, upload: Upload[FitRequest], model_id: str | None, **conditions: Any) -> Response:
     lanes = call.context.lanes
     lane = lanes.long if upload.fields.projection or upload.fields.learns else lanes.for_write(upload.size)
-    call.model_id = model_id
+    call.model_id = model_id or (None if lane is lanes.long else f"new {call.id.decode()}")  # long fits share a line
     return await _fit(
         call, lane, partial(call.context.registry.create, model_id, partial(_build, upload), **conditions)
     )
@@ -144,23 +145,14 @@ async def _fit(call: Call, lane: Lane, write: Callable[[], tuple[Entry, bool]]) 
     return with_progress(call, lane, reporting) if wants_progress(call) else await call.run(lane, replying)
 
 
-def _lane_to_refit(lanes: Lanes, entry: Entry | None, changes: Choices) -> Lane:
-    if entry is None:
-        return lanes.long
-    settings = changes.over(entry.model.state.choices)
-    return lanes.long if settings.learns or settings.projection else lanes.for_write(entry.model.nbytes)
-
-
-async def _pieces(call: Call, pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
-    def following() -> bytes | None:
-        with work.running(work.Job()):  # the memory was claimed before the answer began
-            return next(pieces, None)
-
-    while True:
-        piece = await call.run(call.context.lanes.long, following)
-        if piece is None:
-            return
-        yield piece
+async def _lane_to_refit(call: Call, model_id: str, changes: Choices) -> Lane:
+    lanes = call.context.lanes
+    registry = call.context.registry
+    model = (registry.last_known(model_id) or await call.run(lanes.loading, registry.get, model_id)).model
+    if model.rebuilds_nothing_for(changes):
+        return lanes.storage
+    settings = changes.over(model.state.choices)
+    return lanes.long if settings.learns or settings.projection else lanes.for_write(model.nbytes)
 
 
 def _build(upload: Upload[FitRequest]) -> Model | Draft:
