@@ -75,8 +75,9 @@ def test_long_jobs_fill_only_their_own_lane_and_stop_when_their_callers_leave(se
         while (before := jobs()) == long_jobs(server):
             callers.enter_context(sending(server, "/models/noise/tune", '{"time_budget_s": 3600, "apply": true}'))
             wait_until(lambda: jobs() > before)
-        refused = server.client.post("/models/fruit/tune")
+        refused = server.client.post("/models/noise/tune")
         assert problem(refused, 503) and refused.headers["retry-after"]
+        ok(server.client.post("/models/fruit/evaluate"))
         ok(server.client.post("/models/fruit/predict", json={"rows": [[None, 7]]}))
         ok(server.client.post("/models/fruit/rows", json=APPLE | {"labels": ["apple"]}))
     wait_until(lambda: jobs() == 0)

@@ -173,4 +173,4 @@ def test_a_refit_that_is_overtaken_keeps_other_settings_and_heeds_if_match(repli
         settings = first.refit("m", Choices(k=7, scaler="robust")).model.settings
     assert (settings.k, settings.p) == (7, 1)
     with overtaking(lambda: add(second, "m", [[0.5]], ["new"])), pytest.raises(StaleVersion):
-        first.refit("m", Choices(k=9), if_match={3})
+        first.refit("m", Choices(p=3), if_match={3})

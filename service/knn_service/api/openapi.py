@@ -66,7 +66,7 @@ def _complete(path: str, operation: dict[str, Any], facts: Facts, schemas: dict[
     if facts.takes:
         _add_body(operation, facts.takes.__name__, schemas[facts.takes.__name__])
     for media_type in facts.also_gives:
-        responses["200"].setdefault("content", {})[media_type] = dict(_BINARY)
+        responses.setdefault("200", {"description": "Events"}).setdefault("content", {})[media_type] = dict(_BINARY)
     if facts.conditional:
         operation["parameters"].append(_IF_MATCH)
     if facts.permission != "none":
@@ -123,7 +123,7 @@ def _parameter(name: str, schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _add_examples(operation: dict[str, Any]) -> None:
-    success = min(status for status in operation["responses"] if status.startswith("2"))
+    success = next(status for status in operation["responses"] if status.startswith("2"))
     for side, part in (("request", operation.get("requestBody", {})), ("response", operation["responses"][success])):
         for folder in _FOLDERS:
             for file in folder.glob(f"{operation['operationId']}.{side}.*"):

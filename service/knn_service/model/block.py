@@ -54,6 +54,7 @@ class Block:
         text_bytes = table.text_bytes()
         self.long_texts = text_bytes if text_bytes is not None and text_bytes.max() > LONG_TEXT else None
         self.longest_text = 0 if self.long_texts is None else int(self.long_texts.max())
+        self.longest_name = self.longest_text and max(_longest(labels), _longest(self.ids))
 
     def _guided_points(
         self, guide: Guide, values: np.ndarray, keys: Callable[[np.ndarray], np.ndarray], hashes: np.ndarray | None
@@ -143,3 +144,7 @@ class Block:
             + sum(int(column.estimated_size()) for column in columns if column is not None)
             + views
         )
+
+
+def _longest(column: pl.Series) -> int:
+    return int(column.str.len_bytes().to_numpy().max()) if column.dtype == pl.String else 0

@@ -38,7 +38,8 @@ def selection_cost(rows: Rows, where: Where) -> float:
     """Roughly the microseconds that `selections` takes. The first filter on a column sorts it."""
     n_values = count_values(where)
     conditions = _conditions(where) if n_values <= FEW_VALUES else None
-    return MICROSECONDS_A_VALUE * n_values * len(rows.parts) + sum(
+    reading = 0 if conditions else MICROSECONDS_A_VALUE * n_values * len(rows.parts)
+    return reading + sum(
         len(part.block) * (MICROSECONDS_TO_SELECT if name in part.block.lookups else MICROSECONDS_TO_SORT)
         for part in rows.parts
         if conditions not in part.filters

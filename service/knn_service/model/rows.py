@@ -103,6 +103,11 @@ class Rows:
         """The most bytes of text that a row has, or 0 if none has much."""
         return max(part.block.longest_text for part in self.parts)
 
+    @cached_property
+    def longest_name(self) -> int:
+        """The same for labels and ids alone."""
+        return max(part.block.longest_name for part in self.parts)
+
     def adding(self, table: Table) -> "Rows":
         assert table.labels is not None
         grown = [each.adding(column) for each, column in zip(self.categories, table.categories, strict=True)]

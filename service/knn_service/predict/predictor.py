@@ -77,7 +77,8 @@ class Predictor:
             model, self.k, self.weights if self.coverage else None
         ):
             return math.inf
-        size = self.row_text_bytes + self.n_shown * TEXT_SHARE * model.rows.longest_text
+        longest = model.rows.longest_text if Explanations in self.columns else model.rows.longest_name
+        size = self.row_text_bytes + self.n_shown * TEXT_SHARE * longest
         return model.cost(n_rows, self.k, self.options.where) + n_rows * size * MICROSECONDS_A_BYTE
 
     def read(self, source: Source, model_id: str = "") -> Queries:

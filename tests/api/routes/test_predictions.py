@@ -137,10 +137,10 @@ def test_a_preview_uses_at_most_5000_rows(client):
 def is_answered_on_the_loop(client, model_id, body):
     """With its lanes shut, an application can answer nothing else."""
     for lane in (lanes := client.app.context.lanes):
-        lane.jobs += 10**6
+        lane.max_queue -= 10**6
     status = client.post(f"/models/{model_id}/predict", json=body).status_code
     for lane in lanes:
-        lane.jobs -= 10**6
+        lane.max_queue += 10**6
     return {200: True, 503: False}[status]
 
 

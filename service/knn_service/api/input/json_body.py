@@ -21,7 +21,7 @@ def parse_body(data: bytes) -> tuple[dict[str, Any], dict[str, Sequence[Any]]]:
     if fields is not None:
         return fields, fields
     rest, arrays = split_body(data)
-    work.reserve(OBJECT_BYTES * rest.count(b",") + 2 * len(rest))
+    work.reserve(OBJECT_BYTES * rest.count(b","))
     return json_object(rest or b"{}"), arrays
 
 

@@ -25,5 +25,5 @@ def json_answer(entry: Entry, predictor: Predictor, queries: Queries, limit: int
     def lists_of(rows: slice) -> dict[str, Any]:
         return {name: column.to_json() for name, column in result.columns(rows).items()}
 
-    row_bytes = predictor.row_text_bytes + entry.model.rows.longest_text
+    row_bytes = predictor.row_text_bytes + entry.model.rows.longest_name
     return encode_in_slices(head, lists_of, result.n_rows, row_bytes, limit)
