@@ -34,7 +34,7 @@ def queries(n_rows: int) -> bytes:
     return load.saved(np.random.default_rng().normal(size=(n_rows, WIDTH)).astype(np.float32))
 
 
-# Each has to fit the limit by itself, so a 507 is false. Only `grow` and `refit` may meet a model that is too large.
+# Each fits the limit by itself unless a model has grown large, so any 507 is shown with its model's size.
 ACTIONS = {
     "fit": lambda client, path: client.put(path, content=table(random.choice([2000, 32_000])), headers=NPZ),
     "grow": lambda client, path: client.post(f"{path}/rows", content=table(8000), headers=NPZ),
@@ -66,7 +66,11 @@ def large_caller(server, until: float) -> Counter:
     with client_of(server) as client:
         while time.monotonic() < until:
             (name,) = random.choices(list(ACTIONS), WEIGHTS)
-            status = ACTIONS[name](client, f"/models/m{random.randrange(MODELS)}").status_code
+            path = f"/models/m{random.randrange(MODELS)}"
+            answer = ACTIONS[name](client, path)
+            status = answer.status_code
+            if status == 507:
+                print(f"{name}, on {client.get(path).json().get('memory_bytes')} bytes: {answer.json()['detail']}")
             statuses[name, status] += 1
             time.sleep(0.2 if status == 503 else 0)
     return statuses

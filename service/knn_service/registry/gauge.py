@@ -6,7 +6,8 @@ from knn_service import machine
 
 LOOK_EVERY = 1 << 20  # claimed bytes
 WORTH_RETURNING = 16 << 20
-LEAST_ROOM = 64 << 20  # the libraries' own buffers and threads may take this much, whatever the limit
+TOLERANCE = 1.08
+LEAST_ROOM = 150 << 20  # whatever the limit, since the libraries' own buffers take up to half of this
 
 
 class Gauge:
@@ -21,13 +22,13 @@ class Gauge:
         self._unseen += claimed
         return self._unseen >= LOOK_EVERY
 
-    def has_room(self, size: int, limit: int) -> bool:
-        """Whether so many more bytes keep the process within the limit, if need be once freed memory is returned."""
+    def shortage(self, size: int, limit: int) -> int:
+        """How far so many more bytes would take the process past the limit, once freed memory is returned."""
         self._unseen = 0
-        most = self._idle + max(limit, LEAST_ROOM) - size
+        most = self._idle + max(int(TOLERANCE * limit), LEAST_ROOM) - size
         if machine.resident_bytes() > most:
             machine.return_free_memory()
-        return machine.resident_bytes() <= most
+        return max(0, machine.resident_bytes() - most)
 
     def settle(self, held: int) -> None:
         surplus = machine.resident_bytes() - self._idle - held

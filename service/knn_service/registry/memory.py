@@ -140,8 +140,10 @@ class Memory:
         self._gauge = Gauge()
 
     def _is_real(self, gauge: Gauge, size: int, own: int) -> bool:
-        """Claims are estimates, so real memory has the last word on whether a job goes on beside other large ones."""
-        return gauge.has_room(size, self.limit) or self._claimed - own < SMALL_JOBS_SHARE * self.limit
+        """Claims are estimates, so real memory has the last word on idle models, and on large jobs side by side."""
+        shortage = gauge.shortage(size, self.limit)
+        with self._lock:
+            return self._evict(shortage) <= 0 or self._claimed - own < SMALL_JOBS_SHARE * self.limit
 
     def settle(self) -> None:
         """Give what was freed back to the system. To be called now and then."""
@@ -175,17 +177,24 @@ class Memory:
             self._set(slot, None)
 
     def _make_room(self, needed: int, *, others: int) -> None:
-        """Evict the least recently used models, but none if that would not be enough."""
+        """Evict idle models, but none if that would not be enough."""
         excess = self.held + others + needed - self.limit
         if excess <= 0:
             return
-        idle = [slot for slot in self._slots.values() if self._can_evict and not slot.users]
-        if sum(slot.size for slot in idle) < excess:
+        if sum(slot.size for slot in self._idle()) < excess:
             raise self._refusal(needed)
-        for slot in sorted(idle, key=lambda slot: slot.used_at):
-            if excess > 0:
-                excess -= slot.size
+        self._evict(excess)
+
+    def _idle(self) -> list[Slot]:
+        return [slot for slot in self._slots.values() if self._can_evict and not slot.users]
+
+    def _evict(self, size: int) -> int:
+        """Free so many bytes, the least recently used first. Gives those that are still lacking."""
+        for slot in sorted(self._idle() if size > 0 else (), key=lambda slot: slot.used_at):
+            if size > 0:
+                size -= slot.size
                 self._set(slot, None)
+        return size
 
     @property
     def _advice(self) -> str:
