@@ -14,7 +14,11 @@ import psutil
 
 _LINUX_C = ctypes.PyDLL(None) if sys.platform == "linux" else None
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_ARENA_MAX = -8
+_MALLOC_OPTIONS = {
+    -8: 1,  # M_ARENA_MAX, so that what one thread frees another can use
+    -3: 4 << 20,  # M_MMAP_THRESHOLD; NumPy asks for huge pages from this size, which would stay behind in the heap
+    -1: 32 << 20,  # M_TRIM_THRESHOLD
+}
 ROOT = Path("/")
 
 
@@ -57,7 +61,8 @@ def keep_allocators_lean() -> None:
     os.environ.setdefault("_RJEM_MALLOC_CONF", "background_thread:true,dirty_decay_ms:100,muzzy_decay_ms:0")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if _GLIBC:
-        _GLIBC.mallopt(_M_ARENA_MAX, 1)
+        for option, value in _MALLOC_OPTIONS.items():
+            _GLIBC.mallopt(option, value)
 
 
 def return_free_memory() -> None:

@@ -14,6 +14,7 @@ from knn_service.storage import Head
 
 LARGEST_SHARE = 0.8
 LARGEST_SHARE_BY_SMALL_WRITES = 0.85
+SMALL_MODEL_SHARE = 0.01  # whose eviction would not show in real memory
 SMALL_JOBS_SHARE = 0.06  # that others may have claimed, and not be worth waiting for
 SMALL_WRITE_SHARE = 0.001
 OTHERS_NEED_IT = "Other requests are using the memory that this one needs; try again shortly."
@@ -143,7 +144,8 @@ class Memory:
         """Claims are estimates, so real memory has the last word on idle models, and on large jobs side by side."""
         shortage = gauge.shortage(size, self.limit)
         with self._lock:
-            return self._evict(shortage) <= 0 or self._claimed - own < SMALL_JOBS_SHARE * self.limit
+            large = [slot for slot in self._idle() if slot.size > SMALL_MODEL_SHARE * self.limit] if shortage else []
+            return self._evict(large, shortage) <= 0 or self._claimed - own < SMALL_JOBS_SHARE * self.limit
 
     def settle(self) -> None:
         """Give what was freed back to the system. To be called now and then."""
@@ -181,16 +183,17 @@ class Memory:
         excess = self.held + others + needed - self.limit
         if excess <= 0:
             return
-        if sum(slot.size for slot in self._idle()) < excess:
+        idle = self._idle()
+        if sum(slot.size for slot in idle) < excess:
             raise self._refusal(needed)
-        self._evict(excess)
+        self._evict(idle, excess)
 
     def _idle(self) -> list[Slot]:
         return [slot for slot in self._slots.values() if self._can_evict and not slot.users]
 
-    def _evict(self, size: int) -> int:
+    def _evict(self, slots: list[Slot], size: int) -> int:
         """Free so many bytes, the least recently used first. Gives those that are still lacking."""
-        for slot in sorted(self._idle() if size > 0 else (), key=lambda slot: slot.used_at):
+        for slot in sorted(slots, key=lambda slot: slot.used_at):
             if size > 0:
                 size -= slot.size
                 self._set(slot, None)
