@@ -8,7 +8,6 @@ from knn_service import machine
 LOOK_EVERY = 1 << 20  # claimed bytes
 WORTH_RETURNING = 16 << 20
 RETURN_SECONDS = 0.2  # no thread can allocate while memory is being returned
-TOLERANCE = 1.08
 LEAST_ROOM = 150 << 20  # whatever the limit, since the libraries' own buffers take up to half of this
 
 
@@ -28,7 +27,7 @@ class Gauge:
     def shortage(self, size: int, limit: int) -> int:
         """How far so many more bytes would take the process past the limit, once freed memory is returned."""
         self._unseen = 0
-        most = self._idle + max(int(TOLERANCE * limit), LEAST_ROOM) - size
+        most = self._idle + max(limit, LEAST_ROOM) - size
         if machine.resident_bytes() > most and time.monotonic() > self._returned_at + RETURN_SECONDS:
             machine.return_free_memory()
             self._returned_at = time.monotonic()
