@@ -65,7 +65,7 @@ def test_every_route_has_an_example_and_the_schema_shows_it(played):
         if "requestBody" in operation:
             assert any("example" in media for media in operation["requestBody"]["content"].values()), name
         if (kept := EXAMPLES / f"{name}.response.json").exists():
-            success = operation["responses"][min(operation["responses"])]
+            success = operation["responses"]["201" if name == "create_model" else "200"]
             assert success["content"]["application/json"]["example"] == json.loads(kept.read_text())
 
 
