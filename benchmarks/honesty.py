@@ -4,21 +4,16 @@ What `tune` claims, what `evaluate` says afterwards and what `coverage` promises
 saw; and the suspects beside cleanlab's.
 """
 
-import argparse
-import logging
-import warnings
-
 import numpy as np
 import pandas as pd
 from cleanlab import rank
-from knn_service import jit
 from sklearn import ensemble, linear_model, metrics, neighbors, preprocessing
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.labeled_sets import BUSINESS_AMOUNTS, BUSINESS_CLASSES, CLASSIFICATION, LABEL
 from benchmarks.quality import encoder
-from benchmarks.splits import Holdout, parts, show
+from benchmarks.splits import Holdout, parts, show, start
 
 TRAINING_ROWS = 1500
 SMALL_ROWS = 200
@@ -119,12 +114,7 @@ def compare_suspects(frames: dict[str, pd.DataFrame]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a few sets")
-    step = 6 if parser.parse_args().quick else 1
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
-    jit.warm_up()
+    step = 6 if start(__doc__) else 1
     loaders = BUSINESS_CLASSES | {name: CLASSIFICATION[name] for name in NUMERIC} | BUSINESS_AMOUNTS
     frames = {name: load() for name, load in list(loaders.items())[::step]}
     frames = {name: frame for name, frame in frames.items() if len(frame) > 1400}

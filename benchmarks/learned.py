@@ -3,25 +3,22 @@
 LightGBM has its defaults, and CatBoost its defaults but 500 trees. Scores are on the 30% of each table that none saw.
 """
 
-import argparse
 import json
-import logging
 import sys
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
-from knn_service import KNN, jit
+from knn_service import KNN
 from sklearn import metrics
 
 from benchmarks import load
 from benchmarks.labeled_sets import BUSINESS_AMOUNTS, BUSINESS_CLASSES, CLASSIFICATION, LABEL
-from benchmarks.splits import Holdout, parts, show
+from benchmarks.splits import Holdout, parts, show, start
 from tests.servers import free_port
 
 MOST_ROWS = 15_000
@@ -102,12 +99,7 @@ def compare_serving(names: list[str]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a few sets")
-    step = 6 if parser.parse_args().quick else 1
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
-    jit.warm_up()
+    step = 6 if start(__doc__) else 1
     compare("AUC, %", dict(list(BUSINESS_CLASSES.items())[::step]))
     compare("R², %", dict(list(BUSINESS_AMOUNTS.items())[::step]))
     compare("AUC on 26 classes, %", {"letter": CLASSIFICATION["LetterRecognition"]})

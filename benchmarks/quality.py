@@ -3,15 +3,12 @@
 Every score is on test rows, 30% of each table, that no method saw while fitting or tuning.
 """
 
-import argparse
-import logging
 import tracemalloc
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from knn_service import KNN, jit, work
+from knn_service import KNN, work
 from knn_service.quality.cross_validation import CrossValidation
 from knn_service.quality.objectives import Objective
 from knn_service.quality.recipes import grid_recipes
@@ -24,7 +21,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from benchmarks import report
 from benchmarks.labeled_sets import CLASSIFICATION, REGRESSION
-from benchmarks.splits import Holdout, parts, show
+from benchmarks.splits import Holdout, parts, show, start
 
 MAX_ROWS = 3000
 PEER_KS = (1, 3, 5, 9, 15, 25, 41)
@@ -120,12 +117,7 @@ def compare_nca(name: str, frame: pd.DataFrame, rows: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a few small sets")
-    quick = parser.parse_args().quick
-    warnings.simplefilter("ignore", UserWarning)
-    logging.disable(logging.WARNING)
-    jit.warm_up()
+    quick = start(__doc__)
     frames = {name: load() for name, load in (CLASSIFICATION | REGRESSION).items() if name in QUICK or not quick}
     compare_scores("Accuracy, %", {name: frame for name, frame in frames.items() if name in CLASSIFICATION})
     compare_scores("R², %", {name: frame for name, frame in frames.items() if name in REGRESSION})

@@ -1,10 +1,13 @@
 """A real table cut into training rows and test rows, and the ways in which the quality benchmarks use it."""
 
+import argparse
+import logging
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
-from knn_service import KNN
+from knn_service import KNN, jit
 from sklearn.model_selection import train_test_split
 
 from benchmarks import report
@@ -52,3 +55,14 @@ def show(title: str, header: Sequence[str], rows: Iterable[Sequence], digits: in
     report.header(*header)
     for row in rows:
         report.row(*(f"{cell:.{digits}f}" if isinstance(cell, float) else cell for cell in row))
+
+
+def start(description: str) -> bool:
+    """Quiet the libraries, load the kernels, and say whether `--quick` was given."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="a few sets")
+    quick = parser.parse_args().quick
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    jit.warm_up()
+    return quick

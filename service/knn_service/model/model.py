@@ -105,15 +105,14 @@ class Model:
     def refit(self, changes: Choices, rows: np.ndarray | None = None) -> "Model":
         """With these settings changed, on all the rows or on the given row numbers."""
         choices = self._changed(changes)
-        changed = changes.model_fields_set & set(Choices.model_fields)
         if rows is None and self.rebuilds_nothing_for(changes):
             return self.voting_by(choices)._checked(changes)
-        defaults = defaults_of(choices) + [name for name in self.state.defaults if name not in changed]
+        defaults = defaults_of(choices) + [name for name in self.state.defaults if name not in changes.given]
         model = self._refitted(self.rows.table(rows), choices, self.state.model_copy(update={"defaults": defaults}))
         return model if rows is not None else model._checked(changes)
 
     def rebuilds_nothing_for(self, changes: Choices) -> bool:
-        changed = changes.model_fields_set & set(Choices.model_fields)
+        changed = changes.given
         guide_chooses_k = self.state.guide is not None and "k" in changed and changes.k is None
         return bool(changed) and changed <= VOTE_SETTINGS and not guide_chooses_k
 

@@ -59,9 +59,13 @@ class FoldChoices(Frozen):
     def learns(self) -> bool:
         return _learns(self)
 
+    @property
+    def given(self) -> set[str]:
+        """The settings that the caller named, with a value or with null."""
+        return self.model_fields_set & set(Choices.model_fields)
+
     def over(self, earlier: "Choices") -> "Choices":
-        given = self.model_fields_set & set(Choices.model_fields)
-        return earlier.model_copy(update={name: getattr(self, name) for name in given})
+        return earlier.model_copy(update={name: getattr(self, name) for name in self.given})
 
 
 class SplitColumns(Frozen):
