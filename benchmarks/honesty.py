@@ -4,6 +4,8 @@ What `tune` claims, what `evaluate` says afterwards and what `coverage` promises
 saw; and the suspects beside cleanlab's.
 """
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from cleanlab import rank
@@ -17,13 +19,15 @@ from benchmarks.splits import Holdout, parts, show, start
 
 TRAINING_ROWS = 1500
 SMALL_ROWS = 200
+SPLITS = 4  # of each table, since one with few rows of a rare class can be 3 points off by luck alone
+AMPLE_SECONDS = 300  # so that every search is completed, on any machine
 RARE_SHARE = 0.2
 COVERAGE = 0.9
 PLANTED_SHARE = 0.05
 NUMERIC = ("digits", "segment", "splice", "cells", "Satellite", "spam")
 
 
-def holdout(name: str, frame: pd.DataFrame, n_training: int, seed: int = 0) -> Holdout:
+def holdout(name: str, frame: pd.DataFrame, n_training: int, seed: int) -> Holdout:
     """All the other rows are test rows, up to 10,000."""
     rows = min(len(frame), n_training + 10_000)
     return Holdout.of(name, frame, rows, seed, max(0.3, 1 - n_training / rows))
@@ -33,7 +37,7 @@ def tuned(split: Holdout, objective: str) -> list[float]:
     """The objective on new rows before and after tuning, what `tune` claimed, and what `evaluate` says after."""
     knn = split.fit()
     before = split.score(knn, objective)
-    claimed = knn.tune(objective=objective, apply=True)["score"]
+    claimed = knn.tune(objective=objective, apply=True, time_budget_s=AMPLE_SECONDS)["score"]
     own = Holdout(split.name, split.train, None).score(knn, objective)
     after = split.score(knn, objective)
     return [100 * each for each in (before, after, claimed - after, own - after, *covered(split, knn))]
@@ -61,15 +65,16 @@ def objectives_for(split: Holdout) -> list[str]:
 
 def compare_claims(title: str, frames: dict[str, pd.DataFrame], n_training: int) -> None:
     rows = []
-    for name, frame in frames.items():
-        split = holdout(name, frame, n_training)
+    for (name, frame), seed in product(frames.items(), range(SPLITS)):
+        split = holdout(name, frame, n_training, seed)
         objectives = objectives_for(split)[: 1 if n_training == SMALL_ROWS else None]
         rows += [[name, objective, *tuned(split, objective)] for objective in objectives]
     found = pd.DataFrame(rows)
-    means = [["**mean**", f"{objective} ({len(own)})", *own.iloc[:, 2:].mean()] for objective, own in found.groupby(1)]
-    means.append(["**mean**", f"all ({len(found)})", *found.iloc[:, 2:].mean()])
+    groups = [*found.groupby([0, 1], sort=False), *((("**mean**", name), own) for name, own in found.groupby(1))]
+    groups.append((("**mean**", "all"), found))
+    means = [[*names, len(own), *own.iloc[:, 2:].mean(), own[4].sem()] for names, own in groups]
     header = "before", "after", "claimed - after", "evaluate - after", "coverage", "of the rarest class"
-    show(title, ("set", "objective", *header), rows + means)
+    show(title, ("set", "objective", "tunings", *header, "standard error of the claim"), means)
 
 
 def with_planted_errors(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
