@@ -1,4 +1,4 @@
-"""Uploads, writes, filters, load and start-up on a real server: python -m benchmarks.operations [PART ...]"""
+"""Uploads, writes, load and start-up on a real server: python -m benchmarks.operations [PART ...]"""
 
 import argparse
 import gzip
@@ -12,8 +12,6 @@ import numpy as np
 import orjson
 import pandas as pd
 import polars as pl
-from knn_service.model import Choices, Model
-from knn_service.tables import File, Roles, infer_table
 from knn_service.web import STATIC
 from playwright.sync_api import sync_playwright
 from sklearn.neighbors import KNeighborsClassifier
@@ -158,34 +156,6 @@ def refusals():
             yield f"refusing {name} under a 512 MB cap, s", seconds, None
 
 
-def filters():
-    rows, labels = table(1_000_000)
-    draws = np.random.default_rng(3).random(len(rows))
-    shops = np.select([draws < 0.001, draws < 0.1], ["rare", "some"], "most")
-    buffer = io.BytesIO()
-    pl.DataFrame(rows).with_columns(label=labels, shop=shops).write_parquet(buffer)
-    file = File(buffer.getvalue(), "application/vnd.apache.parquet")
-    model, queries = (
-        Model.fit(infer_table(file, Roles("label", metadata=["shop"])), Choices(k=10, scaler="none")),
-        table(50, seed=5)[0],
-    )
-    for shop in ("rare", "most"):
-        matching = rows[shops == shop]
-
-        def scan(query, matching=matching):
-            gaps = matching - query
-            return np.argpartition(np.einsum("ij,ij->i", gaps, gaps), 10)[:10]
-
-        ours = [
-            report.timed(lambda q=query, s=shop: model.neighbors(q[None], where={"shop": s}))[0] for query in queries
-        ]
-        yield (
-            f"`where` matching {len(matching) / len(rows):.1%} of 1M, median µs; NumPy on those rows",
-            1e6 * np.median(ours),
-            1e6 * np.median([report.timed(scan, query)[0] for query in queries]),
-        )
-
-
 def workers():
     """The two servers take turns, and each gets its best."""
     gaussian = workloads.load("gaussian")
@@ -254,7 +224,7 @@ def largest():
 
 PARTS = {
     part.__name__: part
-    for part in (upload, by_name, writes, fairness, tuning, page, refusals, filters, workers, many_models, largest)
+    for part in (upload, by_name, writes, fairness, tuning, page, refusals, workers, many_models, largest)
 }
 
 

@@ -70,8 +70,10 @@ play v2_infer_version    POST   "/v2/models/fruit/versions/$version/infer"
 
 play change_settings     PATCH  /models/fruit
 play add_rows            POST   /models/fruit/rows
+play edit_rows           PATCH  /models/fruit/rows
 play list_rows           GET    '/models/fruit/rows?limit=2'
 play delete_rows         DELETE '/models/fruit/rows?id=0&id=1'
+play delete_chosen_rows  POST   /models/fruit/rows/delete
 play export              GET    /models/fruit/export parquet
 mv "$work/answer" "$work/fruit.parquet"
 send POST /models --form "file=@$work/fruit.parquet" --form id=fruit-copy

@@ -20,9 +20,9 @@ PASSWORD = "correct-horse-battery"
 class PostgresServer:
     """A throw-away cluster on loopback. PostgreSQL refuses to run as root, so root runs it as nobody."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, programs=None):
         debian = max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None)
-        self.programs = Path(debian or require("pg_ctl")).resolve().parent
+        self.programs = programs or Path(debian or require("pg_ctl")).resolve().parent
         self._folder, self.port, self.running = folder, free_port(), False
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:

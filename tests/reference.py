@@ -1,4 +1,6 @@
-"""The plain float64 scan that every search must equal."""
+"""The plain float64 scan that every search must equal, and the plain reading of `where`."""
+
+import operator
 
 import numpy as np
 
@@ -70,3 +72,17 @@ def scan(points, queries, k, p=2.0, *, among=None, within=np.inf, **metric):
         nearest = nearest[measured[nearest] <= within]
         distances[place, : len(nearest)], rows[place, : len(nearest)] = measured[nearest], among[nearest]
     return distances, rows
+
+
+def meets(row, where):
+    return all(_holds(row[name], condition) for name, condition in where.items())
+
+
+def _holds(cell, condition):
+    if not isinstance(condition, dict):
+        return cell in (condition if isinstance(condition, list) else [condition])
+    signs = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
+    return all(
+        not _holds(cell, bound) if name == "not" else cell is not None and signs[name](cell, bound)
+        for name, bound in condition.items()
+    )

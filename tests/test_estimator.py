@@ -212,3 +212,14 @@ def test_a_loaded_model_fits_the_same_columns_again(tmp_path):
     assert knn.describe()["ordered"] == {"size": ["S", "M", "L"]}
     knn.save(tmp_path / "model.parquet")
     assert KNN.load(tmp_path / "model.parquet").fit(frame).describe()["features"] == knn.describe()["features"]
+
+
+def test_rows_are_found_added_edited_and_deleted():
+    knn = KNN(k=1).fit([[row] for row in range(40)], ["low"] * 20 + ["high"] * 20)
+    assert knn.add([[100]], ["far"]) == [40]
+    assert knn.edit(where={"x0": {"gte": 38}}, label="top") == 3
+    assert knn.delete(ids=np.array([0, 1])) == 2
+    assert [row["id"] for row in knn.rows(where={"label": "top"})] == [38, 39, 40]
+    assert knn.kneighbors(ids=[2, 40])[1].tolist() == [[3], [39]]
+    assert knn.predict(ids=[38]).tolist() == ["high"]
+    assert len(knn.rows()) == 39

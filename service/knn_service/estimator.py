@@ -13,7 +13,23 @@ import numpy as np
 from knn_service import quality
 from knn_service.errors import Invalid, refusal
 from knn_service.media_types import PARQUET
-from knn_service.model import Choices, FitOptions, Model, describe, export_model, import_model
+from knn_service.model import (
+    Change,
+    Choices,
+    Edit,
+    FitOptions,
+    Model,
+    RowChoice,
+    Written,
+    add_rows,
+    choose,
+    delete_rows,
+    describe,
+    edit_rows,
+    export_model,
+    import_model,
+    records,
+)
 from knn_service.predict import PredictOptions, Predictor, Result, ResultColumn, SearchOptions
 from knn_service.quality.options import ScoreOptions, SuspectOptions, TuneOptions
 from knn_service.tables import (
@@ -58,7 +74,7 @@ class KNN:
         _report(table.warnings, len(table.warnings))
         return self
 
-    def predict(self, X: Any, **options: Any) -> np.ndarray:
+    def predict(self, X: Any = None, **options: Any) -> np.ndarray:
         """A label or a mean for each row."""
         return self._column("predictions", X, options).to_array()
 
@@ -72,16 +88,16 @@ class KNN:
             raise AttributeError("Regression has no predict_proba; answer(X, probabilities=True) gives the spread.")
         return self._predict_proba
 
-    def explain(self, X: Any, **options: Any) -> list[dict[str, Any]]:
+    def explain(self, X: Any = None, **options: Any) -> list[dict[str, Any]]:
         """For each row, its `neighbors`, with each one's share of the vote and what made it near."""
         return self._column("explanations", X, options | {"explain": True}).to_list()
 
-    def kneighbors(self, X: Any, k: int | None = None, **options: Any) -> tuple[np.ndarray, np.ndarray]:
+    def kneighbors(self, X: Any = None, k: int | None = None, **options: Any) -> tuple[np.ndarray, np.ndarray]:
         """The distances and the ids of the nearest training rows, each (rows, k), nearest first."""
         columns = self._result(SearchOptions, X, options | {"k": k}).columns()
         return columns["distances"].to_array(), columns["ids"].to_array()
 
-    def answer(self, X: Any, **options: Any) -> dict[str, Any]:
+    def answer(self, X: Any = None, **options: Any) -> dict[str, Any]:
         """All that the predict route gives for these options, such as `coverage=0.9`, and the `warnings`."""
         result = self._result(PredictOptions, X, options)
         return {name: column.to_list() for name, column in result.columns().items()} | {"warnings": result.warnings}
@@ -109,6 +125,31 @@ class KNN:
             self._model = self.model_.refit(tuning.best)
             self.set_params(**tuning.best.model_dump(exclude_unset=True))
         return {"applied": request.apply} | tuning.model_dump(exclude_unset=True)
+
+    def rows(self, **options: Any) -> list[dict[str, Any]]:
+        """The training rows in order of arrival: all of them, or those of `ids` or `where`."""
+        rows = self.model_.rows
+        if not _fields(options):
+            return records(rows, rows.all())
+        choice = validated(RowChoice, _fields(options))
+        numbers, warnings = choose(rows, choice.ids, choice.where)
+        _report(warnings, len(warnings))
+        return records(rows, rows.in_order(numbers))
+
+    def add(self, X: Any, y: Any = None, *, row_ids: Any = None) -> list[Any]:
+        """Add training rows, and give their ids. A row whose id exists replaces that row."""
+        table = apply_schema(self._source(X, y, row_ids), self.model_.schema, "add")
+        added = self._take_on(add_rows(self.model_, table)).added
+        assert added is not None and added.ids is not None
+        return added.ids.to_list()
+
+    def edit(self, **options: Any) -> int:
+        """Give the rows of `ids` or `where` a new `label`, new `values` or both, and say how many they were."""
+        return len(self._take_on(edit_rows(self.model_, validated(Edit, _fields(options)))).removed)
+
+    def delete(self, **options: Any) -> int:
+        """Remove the rows of `ids` or `where`, and say how many they were."""
+        return len(self._take_on(delete_rows(self.model_, validated(RowChoice, _fields(options)))).removed)
 
     def describe(self) -> dict[str, Any]:
         """The settings as resolved, the features, the classes and the warnings of fitting."""
@@ -148,21 +189,28 @@ class KNN:
     def _task(self) -> str | None:
         return self._model.settings.task if self.__sklearn_is_fitted__() else self.get_params()["task"]
 
-    def _predict_proba(self, X: Any, **options: Any) -> np.ndarray:
+    def _predict_proba(self, X: Any = None, **options: Any) -> np.ndarray:
         return self._column("probabilities", X, options | {"probabilities": True}).to_array()
 
     _predict_proba.__name__ = "predict_proba"  # by which scikit-learn's scorers know what it gives
 
-    def _source(self, X: Any, y: Any = None) -> Source:
+    def _take_on(self, written: Written) -> Change:
+        """With no background to learn the metric in, that is done at once."""
+        model = written.model
+        self._model = model.refit(Choices()) if model.is_due_for_refit else model
+        _report(written.warnings, len(written.warnings))
+        return written.change
+
+    def _source(self, X: Any, y: Any = None, row_ids: Any = None) -> Source:
         """The model itself remembers `missing` and `day_first`."""
         fields = {
             name: getattr(self, name) for name in ReadOptions.model_fields if name not in ("missing", "day_first")
         }
-        return later_source_of(X, validated(ReadOptions, _fields(fields)), self.model_.schema, y)
+        return later_source_of(X, validated(ReadOptions, _fields(fields)), self.model_.schema, y, row_ids)
 
     def _result(self, schema: type[SearchOptions], X: Any, options: dict[str, Any]) -> Result:
         predictor = Predictor(self.model_, validated(schema, _fields(options)))
-        result = predictor.predict(predictor.read(self._source(X)))
+        result = predictor.predict(predictor.read(None if X is None else self._source(X)))
         _report(result.warnings, result.n_warnings)
         return result
 

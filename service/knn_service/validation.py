@@ -22,7 +22,9 @@ _PLAINER = {
     "dict_type": "input should be an object",
     "extra_forbidden": "unknown field",
 }
-_UNION_MEMBER = re.compile(r"(constrained-.*|(literal|list|function-\w+)\[.*|str|int|float|bool)")
+_UNION_MEMBER = re.compile(
+    r"(constrained-.*|as-(value|list|comparison)|(literal|list|dict|function-\w+)\[.*|str|int|float|bool)"
+)
 
 
 class Frozen(BaseModel):
@@ -64,8 +66,8 @@ def no_such_field(name: str, known: Collection[str]) -> str:
 def _place(error: Mapping[str, Any]) -> Place:
     """Pydantic adds the member of a union that it tried, which is no place among the fields."""
     steps = error["loc"]
-    if error["type"] != "extra_forbidden":
-        steps = (*steps[:1], *(step for step in steps[1:] if not _UNION_MEMBER.fullmatch(str(step))))
+    own = {0, len(steps) - 1} if error["type"] == "extra_forbidden" else {0}
+    steps = [step for place, step in enumerate(steps) if place in own or not _UNION_MEMBER.fullmatch(str(step))]
     return tuple(shorten(step) if isinstance(step, str) else step for step in steps)
 
 

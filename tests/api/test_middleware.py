@@ -12,7 +12,7 @@ from tests.api.support import APPLE, FRUIT, ok, problem
 WRITER, READER = ({"Authorization": f"Bearer {key}"} for key in ("full-key", "read-key"))
 PUBLIC = {"check_health", "check_readiness", "check_access", "v2_check_health", "v2_check_readiness"}
 NOT_FOR_READERS = {"create_model", "replace_model", "change_settings", "delete_model", "export", "tune"}
-NOT_FOR_READERS |= {"add_rows", "list_rows", "delete_rows", "find_suspects"}
+NOT_FOR_READERS |= {"add_rows", "list_rows", "edit_rows", "delete_rows", "delete_chosen_rows", "find_suspects"}
 
 
 @pytest.fixture

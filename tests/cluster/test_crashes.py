@@ -47,4 +47,4 @@ def test_no_acknowledged_write_is_lost_and_none_is_half_made(start_server, datab
             connection.exec_driver_sql("UPDATE knn_segments SET expires = 1")  # as if every lease had run out
         Compactor(store).give_space_back()
     owned = "SELECT key FROM knn_segments JOIN knn_models ON model_id = id WHERE live"
-    assert scalar(database_url, f"SELECT count(*) FROM knn_chunks WHERE segment NOT IN ({owned})") == 0
+    assert scalar(database_url, f"SELECT count(*) FROM knn_row_chunks WHERE segment NOT IN ({owned})") == 0

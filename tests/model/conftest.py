@@ -1,5 +1,5 @@
 import pytest
-from knn_service.model import Choices, Model, explain
+from knn_service.model import Choices, Filter, Model, RowChoice, add_rows, delete_rows, explain
 from knn_service.tables import JsonRows, Roles, apply_schema, infer_table
 
 
@@ -12,8 +12,9 @@ class Fitted:
     def queries(self, rows):
         return self.model.encoder.of_table(apply_schema(JsonRows(rows), self.model.schema, "predict"))
 
-    def vote(self, rows, k=None, **filters):
-        return self.model.vote(self.model.neighbors(self.queries(rows).points, k, **filters))
+    def vote(self, rows, k=None, where=None, **filters):
+        among = where and Filter(self.model.rows, where).selections()[0]
+        return self.model.vote(self.model.neighbors(self.queries(rows).points, k, among=among, **filters))
 
     def predict(self, rows, **options):
         return self.vote(rows, **options).labels()
@@ -29,10 +30,10 @@ class Fitted:
         return self.model.rows.ids(numbers).tolist(), distances.tolist()
 
     def add(self, rows, labels, row_ids=None):
-        return Fitted(self.model.add(apply_schema(JsonRows(rows, labels, row_ids), self.model.schema, "add"))[0])
+        return Fitted(add_rows(self.model, apply_schema(JsonRows(rows, labels, row_ids), self.model.schema, "add"))[0])
 
     def delete(self, *ids):
-        return Fitted(self.model.delete(ids)[0])
+        return Fitted(delete_rows(self.model, RowChoice(ids=list(ids)))[0])
 
     def change(self, **settings):
         return Fitted(self.model.refit(Choices(**settings)))

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from knn_service.errors import Invalid
-from knn_service.model import export_model, import_model
+from knn_service.model import RowChoice, delete_rows, export_model, import_model
 from knn_service.model.hashing import id_hashes
 from knn_service.quality import evaluate, evaluate_each
 from knn_service.tables import File
@@ -72,8 +72,8 @@ def test_the_number_of_blas_threads_changes_no_map_and_is_left_as_it_was():
 def test_the_held_out_rows_survive_export_and_writes(row_ids):
     model = fit(*ring(200, 2), row_ids=row_ids, projection=NCA)
     before = held_out(model)
-    written = model.delete(row_ids[:5])[0]
-    written = written.add(labeled(written, *ring(5, 2, seed=1), "add", row_ids[5:10]))[0]
+    written = delete_rows(model, RowChoice(ids=list(row_ids[:5])))[0]
+    written = add_rows(written, labeled(written, *ring(5, 2, seed=1), "add", row_ids[5:10]))[0]
     imported = import_model(File(export_model(written), "application/vnd.apache.parquet"))
     assert len(before) == 40
     assert held_out(imported) == held_out(written) == before - set(row_ids[:5])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from knn_service.errors import Invalid, NotFound
-from knn_service.model import describe, export_model, import_model, page
+from knn_service.model import describe, export_model, import_model
 from knn_service.tables import File
 
 from tests.reference import scan
@@ -71,29 +71,12 @@ def test_a_fraction_may_join_whole_amounts_but_not_whole_classes(fit):
         fit(rows, labels).add([[99]], [2.5])
 
 
-def test_deleting_rows_while_paging_skips_none(fit):
-    model, seen, cursor = line(fit, 50), [], None
-    while not seen or cursor:
-        shown, cursor = page(model.model.rows, cursor, 7)
-        seen += [record["id"] for record in shown]
-        model = model.delete(shown[0]["id"])
-    assert seen == list(range(50))
-
-
 def test_an_export_gives_the_same_model_back_without_refitting(fit):
     rows = [[row if row % 7 else None, "abc"[row % 3]] for row in range(60)]
     model = fit(rows, [row / 4 for row in range(60)], p=3).add([[500, "d"]], [1]).delete(2)
     back = type(model)(import_model(File(export_model(model.model), "application/vnd.apache.parquet")))
     assert back.model.state == model.model.state
     assert back.explain([40, "a"]) == model.explain([40, "a"])
-
-
-def test_deleting_a_page_and_the_row_after_it_skips_none(fit):
-    model = line(fit, 50)
-    cursor = page(model.model.rows, None, 7)[1]
-    assert page(model.delete(*range(8)).model.rows, cursor, 1)[0][0]["id"] == 8
-    assert page(model.delete(7).model.rows, cursor, 1)[0][0]["id"] == 8
-    assert page(model.delete(0, 1).add([[7]], ["a"], [7]).model.rows, cursor, 1)[0][0]["id"] == 8
 
 
 @pytest.mark.parametrize("projection", [None, {"method": "pca", "dimensions": 1}])

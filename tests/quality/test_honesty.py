@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from knn_service import KNN, quality
+from knn_service.model import add_rows
 from knn_service.quality.options import ScoreOptions
 from sklearn import metrics
 
@@ -89,7 +90,7 @@ def test_rows_that_came_after_tuning_are_scored():
     labels[400:] = 1 - labels[400:]
     model = fit(rows[:400], labels[:400], k=300)
     model = model.refit(tune(model, time_column="x2").best)
-    model, _ = model.add(labeled(model, rows[400:], labels[400:], "add"))
+    model = add_rows(model, labeled(model, rows[400:], labels[400:], "add")).model
     assert model.settings.tuned
     assert quality.evaluate(model, None, ScoreOptions(time_column="x2")).n_rows == 300
 

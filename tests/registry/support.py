@@ -4,7 +4,7 @@ from contextlib import closing
 
 import numpy as np
 import sqlalchemy as sa
-from knn_service.model import Choices, records
+from knn_service.model import Choices, Edit, RowChoice, add_rows, delete_rows, edit_rows, records
 from knn_service.registry import Draft, Registry
 from knn_service.settings import ServerSettings
 from knn_service.storage import Store
@@ -37,7 +37,19 @@ def noise(n_rows, n_features=64):
 
 def add(registry, model_id, rows, labels, ids=None, **options):
     source = JsonRows(rows, labels, ids)
-    return registry.add_rows(model_id, lambda model: apply_schema(source, model.schema, "add"), **options)
+    entry, written = registry.write_rows(
+        model_id, lambda model: add_rows(model, apply_schema(source, model.schema, "add")), **options
+    )
+    return entry, written.change.added.ids
+
+
+def delete(registry, model_id, ids=None, where=None, **options):
+    choice = RowChoice(ids=ids, where=where)
+    return registry.write_rows(model_id, lambda model: delete_rows(model, choice), **options)[0]
+
+
+def edit(registry, model_id, **fields):
+    return registry.write_rows(model_id, lambda model: edit_rows(model, Edit(**fields)))[0]
 
 
 def rows_of(entry):

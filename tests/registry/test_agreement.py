@@ -5,12 +5,12 @@ import random
 import numpy as np
 import pytest
 from knn_service import quality
-from knn_service.model import Choices, describe, explain, export_model, import_model, records
+from knn_service.model import Choices, add_rows, describe, explain, export_model, import_model, records
 from knn_service.registry import Draft
 from knn_service.tables import File, JsonRows, Roles, apply_schema, infer_table
 
 from tests.reference import scan
-from tests.registry.support import opened
+from tests.registry.support import delete, opened
 
 SETTINGS = [
     {},
@@ -73,10 +73,12 @@ def test_every_copy_of_a_model_gives_the_same_answers(sqlite_url, settings, seed
             for _ in range(2):
                 added = made_up(chance, chance.sample(names, count), ANY, ["u", "late", None])
                 source = JsonRows(list(added.values()))
-                writer.add_rows("m", lambda model, source=source: apply_schema(source, model.schema, "add"))
+                writer.write_rows(
+                    "m", lambda model, sent=source: add_rows(model, apply_schema(sent, model.schema, "add"))
+                )
                 rows = {id_: row for id_, row in rows.items() if id_ not in added} | added
-                entry = writer.delete_rows(
-                    "m", [rows.pop(id_)["key"] for id_ in {chance.choice(list(rows)), *list(rows)[-1:]}]
+                entry = delete(
+                    writer, "m", [rows.pop(id_)["key"] for id_ in {chance.choice(list(rows)), *list(rows)[-1:]}]
                 )
             queries = [*made_up(chance, names[:6], ANY, ["u", "late", "new"]).values(), *list(rows.values())[-3:]]
             assert_neighbors_are_those_of_a_scan(entry.model, rows, queries)

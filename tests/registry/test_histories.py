@@ -8,24 +8,30 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 from knn_service.model import Choices
+from knn_service.predict import Predictor, SearchOptions
 from knn_service.registry import Registry
 from knn_service.settings import ServerSettings
-from knn_service.storage import Compactor, Store
+from knn_service.storage import Compactor, Store, erase
 
-from tests.reference import scan
-from tests.registry.support import add, draft, rows_of
+from tests.reference import meets, scan
+from tests.registry.support import add, delete, draft, edit, rows_of
 
 K = 3
 replica = st.integers(0, 1)
 ids = st.integers(0, 70).map("row-{}".format)
 point = st.lists(st.sampled_from([0, 1, 2, 255, -3, 0.5, 0.1]), min_size=2, max_size=2)
 label = st.sampled_from(["ash", "oak", "yew"])
+bound = st.sampled_from([0, 1, 2, 4, 0.5])
+condition = bound | st.dictionaries(st.sampled_from(["lt", "lte", "gt", "gte", "not"]), bound, min_size=1, max_size=2)
+where = st.fixed_dictionaries(
+    {"x0": condition}, optional={"x1": condition, "label": label | st.lists(label, max_size=3)}
+)
 
 
 class History(RuleBasedStateMachine):
-    def __init__(self, url, upkeep):
+    def __init__(self, url, store):
         super().__init__()
-        self.url, self.upkeep, self.id = url, upkeep, uuid.uuid4().hex
+        self.url, self.store, self.upkeep, self.id = url, store, Compactor(store), uuid.uuid4().hex
         self.replicas = [Registry.open(ServerSettings(database=url)) for _ in range(2)]
         self.rows, self.p, self.version = {}, 2, 0
 
@@ -59,8 +65,47 @@ class History(RuleBasedStateMachine):
     @rule(on=replica, place=st.integers(-4, 3))
     def delete_row(self, on, place):
         row_id = list(self.rows)[place]
-        self.wrote(self.replicas[on].delete_rows(self.id, [row_id]))
+        self.wrote(delete(self.replicas[on], self.id, [row_id]))
         del self.rows[row_id]
+
+    @rule(on=replica, place=st.integers(-4, 3), new=label, x=st.sampled_from([None, 0, 2, 0.5]))
+    def edit_row(self, on, place, new, x):
+        row_id = list(self.rows)[place % len(self.rows)]
+        values = None if x is None else {"x0": x}
+        self.wrote(edit(self.replicas[on], self.id, ids=[row_id], label=new, values=values))
+        point, _ = self.rows[row_id]
+        self.rows[row_id] = (point if x is None else [x, point[1]], new)
+
+    @rule(on=replica, where=where, new=st.none() | label)
+    def edit_or_delete_where(self, on, where, new):
+        chosen = self.matching(where)
+        if chosen and new:
+            self.wrote(edit(self.replicas[on], self.id, where=where, label=new))
+            self.rows |= {row_id: (self.rows[row_id][0], new) for row_id in chosen}
+        elif chosen and len(self.rows) - len(chosen) > K:
+            self.wrote(delete(self.replicas[on], self.id, where=where))
+            self.rows = {row_id: row for row_id, row in self.rows.items() if row_id not in chosen}
+
+    def matching(self, where):
+        cells = {row_id: {"x0": x0, "x1": x1, "label": label} for row_id, ((x0, x1), label) in self.rows.items()}
+        return [row_id for row_id, row in cells.items() if meets(row, where)]
+
+    @rule()
+    def erase_removed_rows(self):
+        erase(self.store.database, self.id)
+
+    @rule(on=replica, where=where, place=st.integers(0, 300))
+    def find_neighbors_of_a_row_among_others(self, on, where, place):
+        if len(self.rows) <= K:
+            return
+        model, ids = self.replicas[on].get(self.id, self.version).model, list(self.rows)
+        own, points = ids[place % len(ids)], [row for row, _ in self.rows.values()]
+        among = np.array([ids.index(each) for each in self.matching(where) if each != own], int)
+        factors = 1 / np.array(model.state.scaling.scales)
+        _, rows = scan(points, [self.rows[own][0]], K, self.p, among=among, factors=factors)
+        predictor = Predictor(model, SearchOptions(ids=[own], where=where))
+        found = predictor.predict(predictor.read(None)).columns()["ids"].to_list()
+        assert found == [[ids[row] for row in rows[0] if row >= 0]]
 
     @rule(on=replica, p=st.sampled_from([1, 2, 3]))
     def change_settings(self, on, p):
@@ -84,6 +129,7 @@ class History(RuleBasedStateMachine):
         entry = self.replicas[on].get(self.id, self.version)
         shown = [(row["id"], (list(row["features"].values()), row["label"])) for row in rows_of(entry)]
         assert (entry.version, shown) == (self.version, list(self.rows.items()))
+        assert entry.model.rows.places(entry.model.rows.all()).tolist() == list(range(len(shown)))
         model, queries = entry.model, np.array([query], float)
         factors = 1 / np.array(model.state.scaling.scales)
         distances, rows = scan([row for row, _ in self.rows.values()], queries, K, self.p, factors=factors)
@@ -96,11 +142,11 @@ def test_every_history_gives_the_answers_of_the_reference(database_url, monkeypa
     monkeypatch.setattr("knn_service.storage.compaction.FOLD_AT", 2)
     limits = settings(
         max_examples=12,
-        stateful_step_count=40,
+        stateful_step_count=60,
         derandomize=True,
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),
     )
     with closing(Store(database_url)) as store:
-        run_state_machine_as_test(lambda: History(database_url, Compactor(store)), settings=limits)
+        run_state_machine_as_test(lambda: History(database_url, store), settings=limits)

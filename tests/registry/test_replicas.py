@@ -7,7 +7,7 @@ from knn_service.errors import Conflict, NotFound, StaleVersion, Unavailable
 from knn_service.model import Choices
 from knn_service.storage import Store
 
-from tests.registry.support import add, draft, line, opened, rows_of, scalar
+from tests.registry.support import add, delete, draft, line, opened, rows_of, scalar
 from tests.servers import wait_until
 
 
@@ -37,7 +37,7 @@ def test_catching_up_keeps_the_indexed_rows_even_across_a_fold(replicas, databas
     block = second.get("m").model.rows.parts[0].block
     for step in range(12):
         add(first, "m", [[step / 7], [-step]], ["odd", "even"])
-        written = first.delete_rows("m", [str(step), str(1000 + step)])
+        written = delete(first, "m", [str(step), str(1000 + step)])
         if step == 2:
             second.get("m", written.version)
     wait_until(lambda: scalar(database_url, "SELECT count(*) FROM knn_segments") <= 17)
@@ -60,7 +60,7 @@ def test_a_write_starts_from_the_stored_version_and_not_the_one_in_memory(replic
     first.create("m", line(30))
     second.get("m")
     add(first, "m", [[0.5]], ["odd"])
-    assert second.delete_rows("m", ["30"], if_match={2}).model.n_rows == 30
+    assert delete(second, "m", ["30"], if_match={2}).model.n_rows == 30
 
 
 def test_concurrent_writers_lose_no_update_and_each_version_is_one_set_of_rows(replicas):
@@ -154,7 +154,7 @@ def overtaking(write):
 def test_a_refit_that_row_writes_always_overtake_is_made_and_loses_none(replicas, database_url):
     first, second = replicas
     first.create("m", line(1000))
-    with overtaking(lambda: second.delete_rows("m", [str(add(second, "m", [[0.5]], ["new"])[1].item() - 1000)])):
+    with overtaking(lambda: delete(second, "m", [str(add(second, "m", [[0.5]], ["new"])[1].item() - 1000)])):
         refitted = first.refit("m", Choices(k=7, scaler="minmax"))
     overtaken = (refitted.version - 2) // 2
     assert overtaken > 0

@@ -5,7 +5,7 @@ from knn_service.model import Choices, export_model, import_model
 from knn_service.registry import ANY_VERSION
 from knn_service.tables import File
 
-from tests.registry.support import add, line, opened, rows_of
+from tests.registry.support import add, delete, line, opened, rows_of
 
 
 def test_every_write_raises_the_version_and_is_seen_at_once(registry):
@@ -13,7 +13,7 @@ def test_every_write_raises_the_version_and_is_seen_at_once(registry):
     assert (entry.version, created, registry.count()) == (1, True, 1)
     entry, ids = add(registry, "m", [[0.5]], ["odd"])
     assert (entry.version, ids.to_list(), entry.model.n_rows) == (2, [30], 31)
-    assert registry.delete_rows("m", ["0", "1"]).model.n_rows == 29
+    assert delete(registry, "m", ["0", "1"]).model.n_rows == 29
     entry = registry.refit("m", Choices(k=5))
     assert (entry.version, entry.model.settings.k) == (4, 5)
     assert registry.peek("m") is entry is registry.get("m")
@@ -47,7 +47,7 @@ def test_a_version_is_not_used_again_after_a_delete(registry):
         lambda registry, **options: registry.create("m", line(4), replace=True, **options),
         lambda registry, **options: registry.refit("m", Choices(), **options),
         lambda registry, **options: add(registry, "m", [[1]], ["odd"], **options),
-        lambda registry, **options: registry.delete_rows("m", ["0"], **options),
+        lambda registry, **options: delete(registry, "m", ["0"], **options),
         lambda registry, **options: registry.delete("m", **options),
     ],
     ids=["replace", "refit", "add", "delete rows", "delete"],
@@ -75,7 +75,7 @@ def test_a_refused_write_leaves_the_model_as_it_was(registry):
     with pytest.raises(Invalid):
         registry.create("m", line(2, k=5), replace=True)
     with pytest.raises(NotFound):
-        registry.delete_rows("m", ["0", "99"])
+        delete(registry, "m", ["0", "99"])
     assert registry.get("m") is entry
 
 
@@ -107,7 +107,7 @@ def test_a_restart_loads_a_model_only_when_it_is_asked_for(database_url):
     with opened(database_url) as registry:
         model_id = registry.create(None, line(30))[0].id
         add(registry, model_id, [[0.25], [7]], ["new", "odd"])
-        before = registry.delete_rows(model_id, ["3"])
+        before = delete(registry, model_id, ["3"])
     with opened(database_url) as registry:
         assert (registry.count(), len(registry.list(5)[0]), registry.status().loaded) == (1, 1, 0)
         after = registry.get(model_id)

@@ -115,6 +115,9 @@ def test_a_selection_equals_the_scan_of_its_rows(name, share, n_features):
     expected = scan(points, queries, 10, among=np.flatnonzero(chosen))
     assert_same(index.query(queries, 10, among=index.select(np.flatnonzero(chosen))), expected)
     assert_same(index.query(queries, 10, among=index.select(np.flatnonzero(~chosen), invert=True)), expected)
+    gone = np.arange(0, len(points), 3)
+    expected = scan(points, queries, 10, among=np.setdiff1d(np.flatnonzero(chosen), gone))
+    assert_same(index.query(queries, 10, among=index.select(np.flatnonzero(chosen), without=gone)), expected)
 
 
 def test_a_row_exactly_at_the_greatest_distance_counts():
@@ -127,7 +130,8 @@ def test_a_row_exactly_at_the_greatest_distance_counts():
 def test_merged_results_equal_one_search_of_all_rows():
     points, queries = table("ties", 7, 900, 4)
     parts = Index(points[:890]).query(queries, 30), Index(points[890:]).query(queries, 30)
-    assert_same(merge(*parts[0], *parts[1], 890), scan(points, queries, 30))
+    merge(*parts[0], parts[0][1].copy(), *parts[1], np.arange(890, 900), 890)
+    assert_same(parts[0], scan(points, queries, 30))
 
 
 @pytest.mark.parametrize(("name", "itemsize"), [("bytes", 1), ("float32", 4), ("gaussian", 8)])

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from knn_service.model import import_model
+from knn_service.model import add_rows, import_model
 from knn_service.tables import File, JsonRows, apply_schema
 
 from tests.tables.files import parquet, workbook
@@ -45,6 +45,6 @@ def test_it_answers_as_it_did(name):
 
 def test_its_row_numbers_replace_no_row_and_true_stays_one_label():
     model = opened("written")
-    grown, change = model.add(apply_schema(File(WRITTEN.replace(b"True", b"TRUE")), model.schema, "add"))
+    grown, change, _ = add_rows(model, apply_schema(File(WRITTEN.replace(b"True", b"TRUE")), model.schema, "add"))
     assert change.added.ids.to_list() == [8, 9, 10]
     assert (grown.n_rows, grown.rows.classes.ascending) == (6, ["False", "NA", "True"])

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import sqlalchemy as sa
-from knn_service.model import Choices
+from knn_service.model import Choices, add_rows
 from knn_service.tables import JsonRows, apply_schema
 
 from tests.registry.support import add, line, noise, opened, scalar
@@ -41,7 +41,7 @@ def test_a_slow_write_gets_its_turn_beside_another_replicas_quick_ones(database_
             time.sleep(0.3)
             return apply_schema(JsonRows([[0.5]], ["slow"]), model.schema, "add")
 
-        upload = caller.submit(slow.add_rows, "m", read)
+        upload = caller.submit(slow.write_rows, "m", lambda model: add_rows(model, read(model)))
         n_quick = 0
         while not upload.done():
             n_quick += len(add(quick, "m", [[1]], ["odd"])[1])

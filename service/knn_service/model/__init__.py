@@ -3,14 +3,15 @@
 from knn_service.model.description import describe, summarize
 from knn_service.model.exchange import export_model, export_pieces, import_model
 from knn_service.model.explanation import explain
-from knn_service.model.filters import Where, count_values
+from knn_service.model.filters import Filter, choose, find_ids, no_such_row
 from knn_service.model.fit import fit_state
 from knn_service.model.fitting import FitOptions, LabeledRowOptions
 from knn_service.model.formats import read_state
-from knn_service.model.model import NOT_REFITTED, PUT_OFF, Change, Model, with_ids
+from knn_service.model.model import NOT_REFITTED, PUT_OFF, Model, numbered
+from knn_service.model.paging import page
 from knn_service.model.prediction import Neighbors, Prediction
 from knn_service.model.queries import Queries
-from knn_service.model.records import page, records
+from knn_service.model.records import records
 from knn_service.model.settings import (
     MAX_K,
     Choices,
@@ -23,6 +24,8 @@ from knn_service.model.settings import (
     check_k,
 )
 from knn_service.model.state import FORMAT, State
+from knn_service.model.where import Edit, Ids, RowChoice, Where
+from knn_service.model.writes import Change, Written, add_rows, assemble, delete_rows, edit_rows, rebase, replay
 
 __all__ = [
     "FORMAT",
@@ -31,7 +34,10 @@ __all__ = [
     "PUT_OFF",
     "Change",
     "Choices",
+    "Edit",
+    "Filter",
     "FitOptions",
+    "Ids",
     "K",
     "LabeledRowOptions",
     "Model",
@@ -39,23 +45,33 @@ __all__ = [
     "Prediction",
     "ProjectionChoice",
     "Queries",
+    "RowChoice",
     "Settings",
     "SplitColumns",
     "State",
     "Threshold",
     "Weights",
     "Where",
+    "Written",
+    "add_rows",
+    "assemble",
     "check_k",
-    "count_values",
+    "choose",
+    "delete_rows",
     "describe",
+    "edit_rows",
     "explain",
     "export_model",
     "export_pieces",
+    "find_ids",
     "fit_state",
     "import_model",
+    "no_such_row",
+    "numbered",
     "page",
     "read_state",
+    "rebase",
     "records",
+    "replay",
     "summarize",
-    "with_ids",
 ]

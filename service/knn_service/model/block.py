@@ -1,7 +1,8 @@
 """Rows that were indexed together. A block never changes, and successive versions of a model share it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from knn_service import work
 from knn_service.errors import OutOfSpace
 from knn_service.matrices import row_slices
 from knn_service.model.guide.space import Guide
-from knn_service.model.lookup import Lookup, scan
+from knn_service.model.lookup import Lookup
 from knn_service.model.space import Space
 from knn_service.tables import Table
 
@@ -19,7 +20,10 @@ CELLS_AT_ONCE = 1 << 20
 
 
 class Block:
-    """`targets` are class codes, or the labels as float64. `codes` has an array per categorical feature."""
+    """Its rows are in order of arrival.
+
+    `targets` are class codes, or the labels as float64. `codes` has an array per categorical feature.
+    """
 
     scores = np.zeros(0, np.float32)  # under a guide, the first of each row's
 
@@ -31,7 +35,9 @@ class Block:
         space: Space,
         keys: Callable[[np.ndarray], np.ndarray],
     ) -> None:
-        assert table.labels is not None and table.ids is not None
+        assert table.labels is not None and table.ids is not None and table.arrivals is not None
+        self.arrivals = table.arrivals
+        self.moves = table.moves
         self.ids = table.ids.rechunk()
         self.weights = table.weights
         self.metadata = tuple(column.rechunk() for column in table.metadata)
@@ -50,7 +56,8 @@ class Block:
         space.check_directions(points, self.ids)
         self.index = space.index(points)
         self._values = values if space.projected else None
-        self.lookups: dict[str | None, Lookup] = {}
+        self.lookups: dict[tuple[Any, ...], Lookup] = {}
+        self.readings: dict[Hashable, Any] = {}  # what `columns` has found out about stored text
         text_bytes = table.text_bytes()
         self.long_texts = text_bytes if text_bytes is not None and text_bytes.max() > LONG_TEXT else None
         self.longest_text = 0 if self.long_texts is None else int(self.long_texts.max())
@@ -83,6 +90,9 @@ class Block:
     def are_corrections(self, rows: np.ndarray) -> np.ndarray:
         return np.zeros(rows.shape, bool) if self.corrections is None else self.corrections[rows]
 
+    def moves_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.zeros(rows.shape, np.int64) if self.moves is None else self.moves[rows]
+
     def text_bytes(self, rows: np.ndarray) -> np.ndarray:
         """Of each row, or 0 if no row has much."""
         return np.zeros(rows.shape, np.int64) if self.long_texts is None else self.long_texts[rows]
@@ -106,23 +116,28 @@ class Block:
             return np.zeros((len(rows), self._n_numeric), bool)
         return np.unpackbits(self.gaps[rows], axis=1, count=self._n_numeric).view(bool)
 
-    def missing_in(self, place: int, rows: np.ndarray) -> np.ndarray:
-        if self.gaps is None:
-            return np.zeros(len(rows), bool)
-        return self.gaps[rows, place >> 3] & (128 >> (place & 7)) > 0
+    def number_column(self, place: int) -> pl.Series:
+        """One numeric feature as Float64, with null for each gap."""
+        values = self.feature(place).astype(np.float64)
+        if self.gaps is not None:
+            values[self.gaps[:, place >> 3] & (128 >> (place & 7)) > 0] = np.nan
+        return pl.Series(values, nan_to_null=True)
 
     @cached_property
     def id_array(self) -> np.ndarray:
         return self.ids.to_numpy()
 
-    def find(self, name: str | None, column: Callable[[], pl.Series], values: pl.Series) -> tuple[np.ndarray, ...]:
-        """`Lookup.find` in a column, or in the ids with `None`. Its lookup is kept, if there is room for one."""
-        if name not in self.lookups:
+    def lookup(
+        self, key: tuple[Any, ...], column: Callable[["Block"], pl.Series], candidates: Callable[[pl.Series], pl.Series]
+    ) -> Lookup:
+        """Of a column, whose name comes first in the `key`. With no room to keep one, only of its `candidates`."""
+        if key not in self.lookups:
+            cells = column(self)
             try:
-                self.lookups[name] = Lookup(column())
+                self.lookups[key] = Lookup(cells)
             except OutOfSpace:
-                return scan(column(), values)
-        return self.lookups[name].find(values)
+                return Lookup(cells, candidates(cells).fill_null(False))
+        return self.lookups[key]
 
     @cached_property
     def nbytes(self) -> int:
@@ -134,6 +149,8 @@ class Block:
             self.weights,
             self.scores,
             self.corrections,
+            self.arrivals,
+            self.moves,
             self.long_texts,
             None if shared else self.targets,
         )

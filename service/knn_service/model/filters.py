@@ -1,109 +1,128 @@
-"""`where`: the rows whose categories and metadata hold given values."""
+"""The training rows that a caller chooses, by `where` or by id."""
 
-from collections.abc import Mapping
-from functools import partial, reduce
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 import polars as pl
 
 from knn_service import work
-from knn_service.errors import listing, refusal, shorten
-from knn_service.model.block import Block
-from knn_service.model.rows import Part, Rows
+from knn_service.errors import NotFound, shorten
+from knn_service.model.conditions import Conditions, Spans
+from knn_service.model.parts import Part
+from knn_service.model.rows import Rows
+from knn_service.model.where import Where, count_values
 from knn_service.search import Selection
-from knn_service.tables import DTYPES, Kind, category_text, shown_category
+from knn_service.tables import Notice
 
-Where = Mapping[str, Any]
-"""A column's name to the value, or the list of values, that a row may have there."""
-
-Conditions = tuple[tuple[str, frozenset[str | None]], ...]
-REMEMBERED = 16  # selections per part
-REMEMBERED_CHARACTERS = 4096  # of one selection's values, which are kept as its key
-FEW_VALUES = 100
-VALUE_BYTES = 250
-MICROSECONDS_A_VALUE = 2
-MICROSECONDS_TO_SORT = 0.3
-MICROSECONDS_TO_SELECT = 0.005  # a row
+REMEMBERED_BYTES = 12  # for each row of a part: room for the filters of all its tenants
+LEAST_REMEMBERED_BYTES = 1 << 15
+ENTRY_BYTES = 1500  # of a remembered filter, beside its arrays
+VALUE_BYTES = 400
+MICROSECONDS_A_VALUE = 3
+MICROSECONDS_TO_SORT = 0.5  # a row
+MICROSECONDS_TO_SELECT = 0.001
 
 
-def selections(rows: Rows, where: Where) -> list[Selection]:
-    """The matching rows of each part."""
-    work.reserve(VALUE_BYTES * count_values(where))
-    conditions = _conditions(where)
-    return [part.filters.get(conditions) or _select(rows, part, conditions) for part in rows.parts]
+class _Match(NamedTuple):
+    """Some rows of a block, deleted ones included or, with `invert`, all its others."""
+
+    rows: np.ndarray
+    invert: bool
+    present: set[Any]  # the values of the conditions that rows of the part have
 
 
-def selection_cost(rows: Rows, where: Where) -> float:
-    """Roughly the microseconds that `selections` takes. The first filter on a column sorts it."""
-    n_values = count_values(where)
-    conditions = _conditions(where) if n_values <= FEW_VALUES else None
-    reading = 0 if conditions else MICROSECONDS_A_VALUE * n_values * len(rows.parts)
-    return reading + sum(
-        len(part.block) * (MICROSECONDS_TO_SELECT if name in part.block.lookups else MICROSECONDS_TO_SORT)
-        for part in rows.parts
-        if conditions not in part.filters
-        for name in where
-    )
+class Filter:
+    """A `where` on one version of a model's rows. Each part remembers what it found, for the same filter's next use."""
+
+    def __init__(self, rows: Rows, where: Where) -> None:
+        self._rows = rows
+        self._where = where
+        self._key = orjson.dumps(where)
+
+    def cost(self) -> float:
+        """Roughly the microseconds that `selections` takes. The first filter on a column sorts it."""
+        cost = 0.0
+        for part in self._rows.parts:
+            if self._key not in part.filters:
+                unsorted = self._where.keys() - {key[0] for key in list(part.block.lookups)}
+                per_row = MICROSECONDS_TO_SELECT * len(self._where) + MICROSECONDS_TO_SORT * len(unsorted)
+                cost += MICROSECONDS_A_VALUE * count_values(self._where) + per_row * len(part.block)
+        return cost
+
+    def selections(self) -> tuple[list[Selection], list[Notice]]:
+        """The matching rows of each part, for the search, and any warnings."""
+        found = [part.filters.get(self._key) or self._select(part) for part in self._rows.parts]
+        chosen = [selection for selection, _, _ in found]
+        if any(is_usual for _, _, is_usual in found):
+            return chosen, []
+        return chosen, self._conditions.warnings_beside([present for _, present, _ in found])
+
+    def row_numbers(self) -> tuple[np.ndarray, list[Notice]]:
+        """Of the matching rows, in no particular order, and any warnings."""
+        matches = [self._match(part) for part in self._rows.parts]
+        numbers = []
+        for part, (own, invert, _) in zip(self._rows.parts, matches, strict=True):
+            work.reserve(32 * (len(part.block) if invert else len(own)))
+            own = np.delete(np.arange(len(part.block)), own) if invert else own.astype(np.int64)
+            numbers.append(own[part.alive(own)] + part.start)
+        return np.concatenate(numbers), self._conditions.warnings_beside([match.present for match in matches])
+
+    @cached_property
+    def _conditions(self) -> Conditions:
+        work.reserve(VALUE_BYTES * count_values(self._where))
+        return Conditions.read(self._rows, self._where)
+
+    def _select(self, part: Part) -> tuple[Selection, set[Any], bool]:
+        """The selection, the values that are present, and whether this part alone shows that no warning is due."""
+        rows, invert, present = self._match(part)
+        selection = part.block.index.select(rows, invert=invert, without=part.deleted)
+        conditions = self._conditions
+        found = (selection, present, not conditions.reads_text_as_amounts and present.issuperset(conditions.named))
+        size = ENTRY_BYTES + selection.nbytes + len(self._key) + VALUE_BYTES * len(present)
+        room = LEAST_REMEMBERED_BYTES + REMEMBERED_BYTES * len(part.block)
+        if size <= room:
+            if part.filters.nbytes + size > room:
+                part.filters.clear()
+                part.filters.nbytes = 0
+            part.filters[self._key] = found
+            part.filters.nbytes += size
+        return found
+
+    def _match(self, part: Part) -> _Match:
+        """From the fewest rows: those of the narrowest condition, or those that any condition rules out."""
+        found = [test.find(part) for test in self._conditions.tests]
+        present = set().union(*(values for _, values in found))
+        spans: list[Spans] = sorted((each for each, _ in found), key=lambda each: each.n_rows)
+        if sum(len(part.block) - each.n_rows for each in spans) < spans[0].n_rows:
+            return _Match(np.concatenate([each.others().rows() for each in spans]), True, present)
+        rows = spans[0].rows()
+        for each in spans[1:]:
+            rows = rows[each.holds(rows)]
+        return _Match(rows, False, present)
 
 
-def count_values(where: Where) -> int:
-    return sum(len(wanted) if isinstance(wanted, list) else 1 for wanted in where.values())
+def find_ids(rows: Rows, ids: Sequence[str | int]) -> np.ndarray:
+    """The row number of each id, or -1. Ids may be given as text, as in a URL."""
+    texts = pl.Series(list(map(str, ids)), dtype=pl.String)
+    return rows.find(texts.cast(rows.parts[0].block.ids.dtype, strict=False))
 
 
-def _conditions(where: Where) -> Conditions:
-    return tuple((name, _texts(wanted)) for name, wanted in where.items())
+def no_such_row(id_: str | int) -> NotFound:
+    return NotFound(f"There is no row '{shorten(id_)}' in this model.")
 
 
-def _texts(wanted: Any) -> frozenset[str | None]:
-    values = wanted if isinstance(wanted, list) else [wanted]
-    texts = [None if value is None else category_text(value) for value in values]
-    return frozenset([*texts, *(category_text(text.strip()) for text in texts if text)])
-
-
-def _select(rows: Rows, part: Part, conditions: Conditions) -> Selection:
-    matches = (_matches(rows, part.block, name, texts) for name, texts in conditions)
-    found = reduce(lambda left, right: left[np.isin(left, right, kind="table")], matches)
-    selection = part.block.index.select(found[part.alive(found)])
-    if len(part.filters) >= REMEMBERED:
-        part.filters.clear()
-    if sum(len(text or "") for _, texts in conditions for text in texts) <= REMEMBERED_CHARACTERS:
-        part.filters[conditions] = selection
-    return selection
-
-
-def _matches(rows: Rows, block: Block, name: str, texts: frozenset[str | None]) -> np.ndarray:
-    categories = [feature.name for feature in rows.schema.categorical]
-    metadata = rows.schema.metadata
-    if name in categories:
-        place = categories.index(name)
-        codes = rows.categories[place].codes
-        wanted = pl.Series([codes[text] for text in texts if text in codes], dtype=pl.Int32)
-        return block.find(name, partial(_codes, block, rows.space.n_numeric + place), wanted)[0]
-    for place, feature in rows.schema.coded.items():
-        if feature.name == name and feature.order:
-            ranks = pl.Series([rank for rank, text in enumerate(feature.order) if text in texts], dtype=pl.Int32)
-            wanted = ranks.extend_constant(None, int(None in texts))
-            return block.find(name, partial(_ranks, block, place), wanted)[0]
-    if name in metadata:
-        return block.find(name, lambda: block.metadata[list(metadata).index(name)], _cells(texts, metadata[name]))[0]
-    known = listing([*categories, *metadata]) or "this model has none"
-    raise refusal("where", f"'{shorten(name)}' cannot be filtered on; where takes categories and metadata ({known}).")
-
-
-def _codes(block: Block, place: int) -> pl.Series:
-    return pl.Series(block.feature(place).astype(np.int32))
-
-
-def _ranks(block: Block, place: int) -> pl.Series:
-    return _codes(block, place).scatter(np.flatnonzero(block.missing_in(place, np.arange(len(block)))), None)
-
-
-def _cells(texts: frozenset[str | None], kind: Kind) -> pl.Series:
-    """The values that a column of this kind can hold at all."""
-    values = (None if text is None else shown_category(text, kind) for text in texts)
-    types = {"text": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}[kind]
-    cells = pl.Series(
-        [value for value in values if type(value) in types], dtype=DTYPES[kind], strict=False
-    ).drop_nulls()
-    return cells.unique().extend_constant(None, int(None in texts))
+def choose(rows: Rows, ids: Sequence[str | int] | None, where: Where | None) -> tuple[np.ndarray, list[Notice]]:
+    """The distinct row numbers that have one of the ids and meet `where`, and any warnings. Every id has to exist."""
+    if not ids:
+        assert where
+        return Filter(rows, where).row_numbers()
+    numbers = find_ids(rows, ids)
+    if (numbers < 0).any():
+        raise no_such_row(ids[int(numbers.argmin())])
+    if not where:
+        return np.unique(numbers), []
+    matching, warnings = Filter(rows, where).row_numbers()
+    return np.intersect1d(numbers, matching), warnings

@@ -21,7 +21,7 @@ def read_state(text: str | bytes) -> State:
             raise Invalid(f"This model has format {found} and this release reads up to {FORMAT}; upgrade knn-service.")
         if found == 1:
             text = orjson.dumps(_from_format_1(orjson.loads(text)))
-        return State.model_validate_json(text)
+        return State.model_validate_json(text).model_copy(update={"format": FORMAT})  # format 3 only adds fields
     except (ValidationError, orjson.JSONDecodeError, LookupError, TypeError, AttributeError):
         raise Invalid("The model's settings in this export are damaged; export it again.") from None
 

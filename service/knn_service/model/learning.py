@@ -1,5 +1,6 @@
 """Fitting the learned metric: the guide, and then by leave-one-out the score's pull and k."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -42,7 +43,8 @@ def learn(
     used = np.array([settings.weight_of(feature.name) > 0 for feature in features])
     guide = fit_guide(_keys(sample), len(table.schema.numeric), targets, used, classify=classify)
     guide = guide.model_copy(update={"unit": unit})
-    return _choose(sample.take(slice(MOST_TRIAL_ROWS)), settings, scaling, guide, choose_k)
+    trial = sample.take(slice(MOST_TRIAL_ROWS))
+    return _choose(replace(trial, arrivals=np.arange(len(trial))), settings, scaling, guide, choose_k)
 
 
 def _keys(table: Table) -> np.ndarray:
@@ -107,11 +109,8 @@ def _left_out(rows: Rows, space: Space, points: np.ndarray, k: int) -> Neighbors
     is_copy = distances <= 2 * MARK_WEIGHT
     if is_copy.sum() - is_own.sum() >= len(queries) / 2 and not is_copy[:, min(k, 10)].any():
         is_own = is_copy
-    distances[is_own] = np.inf
-    found[is_own] = -1
-    order = distances.argsort(axis=1, kind="stable")[:, :k]
     scores = None if rows.classes else queries[:, space.guide.scores.start]
-    return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(found, order, 1), None, scores)
+    return Neighbors(distances, found, None, scores).without(is_own, k)
 
 
 def _loss(rows: Rows, neighbors: Neighbors, settings: Settings) -> float:

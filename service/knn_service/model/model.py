@@ -1,28 +1,26 @@
 """A fitted model. It never changes: a write gives a new one that shares this one's arrays."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from knn_service import work
-from knn_service.errors import Fault, Invalid, NotFound, OutOfSpace, Unavailable, listing, refusal, shorten
-from knn_service.model.filters import Where, selection_cost, selections
+from knn_service.errors import listing, refusal, shorten
 from knn_service.model.fit import defaults_of, fit_state
 from knn_service.model.prediction import Neighbors, Prediction, Rules
 from knn_service.model.queries import Encoder
-from knn_service.model.rows import NO_ROWS, Rows
+from knn_service.model.rows import Rows
 from knn_service.model.scaling import fit_scaling
 from knn_service.model.settings import DEFAULT_K, VOTE_SETTINGS, Choices, Weights, check, check_k
 from knn_service.model.space import Space
 from knn_service.model.state import State
+from knn_service.model.traces import without_traces
 from knn_service.search import Selection, merge
 from knn_service.tables import TRUTH_VALUES, Notice, Table, category_text, in_own_spelling
 
-FIRST_CELLS = 1 << 16
 MICROSECONDS_A_WEIGHT = 0.01
 NOT_REFITTED: Notice = {
     "msg": "The scaler and projection are those of earlier rows, as these cannot be fitted; PATCH {} says why."
@@ -30,27 +28,10 @@ NOT_REFITTED: Notice = {
 PUT_OFF: Notice = {"msg": "The fit is that of earlier rows, as a refit needs more memory; raise --max-memory."}
 
 
-@dataclass(frozen=True)
-class Change:
-    """A write to the rows. `added` has its ids, and a row of it replaces an earlier row of the same id."""
-
-    added: Table | None = None
-    removed: pl.Series | None = None
-
-    @property
-    def ids(self) -> pl.Series | None:
-        """Of the earlier rows that do not outlast it."""
-        if self.added is None or self.added.ids is None:
-            return self.removed
-        if self.removed is None:
-            return self.added.ids
-        return pl.concat([self.removed, self.added.ids])
-
-
 class Model:
     """Training rows, indexed under a fitted state. The predictor asks it, and the registry stores and swaps it.
 
-    It never changes, so any number of threads may use it. `add`, `delete` and `refit` give a new model.
+    It never changes, so any number of threads may use it. A write or a refit gives a new model.
     """
 
     def __init__(self, state: State, rows: Rows) -> None:
@@ -62,37 +43,20 @@ class Model:
 
     @classmethod
     def fit(cls, table: Table, choices: Choices) -> "Model":
-        table = with_ids(table)
+        table = numbered(table)
         return cls.restore(fit_state(table, choices), table)._checked(choices)
 
     @classmethod
     def restore(cls, state: State, table: Table) -> "Model":
         """Index stored rows under a stored state. Nothing is refitted."""
         check(state.settings, state.columns, len(table))
-        return cls._first(_past_ids(state, table), table)
+        return cls.of(state, numbered(table))
 
     @classmethod
-    def assemble(cls, state: State, changes: Iterable[Change]) -> "Model":
-        """`restore`, for rows that come in batches. Only one batch at a time is held beside the model."""
-        model = None
-        claimed = 0
-        for change in changes:
-            state = _past_ids(state, change.added)
-            with work.temporarily():
-                if model:
-                    model = model.replay(change, state)
-                elif change.added is not None:
-                    model = cls._first(state, change.added)
-            size = model.nbytes if model else 0
-            work.reserve(size - claimed)
-            claimed = size
-        assert model
-        return model
-
-    @classmethod
-    def _first(cls, state: State, table: Table) -> "Model":
+    def of(cls, state: State, table: Table) -> "Model":
+        """`restore`, for rows that may be only the first of the model's."""
         space = Space(state.columns, state.settings, state.scaling, state.projection, state.guide)
-        return cls(state, Rows.of(table, space, classify=state.settings.task == "classification"))
+        return cls(counted_past(state, table), Rows.of(table, space, classify=state.settings.task == "classification"))
 
     @cached_property
     def nbytes(self) -> int:
@@ -108,7 +72,7 @@ class Model:
         if rows is None and self.rebuilds_nothing_for(changes):
             return self.voting_by(choices)._checked(changes)
         defaults = defaults_of(choices) + [name for name in self.state.defaults if name not in changes.given]
-        model = self._refitted(self.rows.table(rows), choices, self.state.model_copy(update={"defaults": defaults}))
+        model = self.refitted(self.rows.table(rows), choices, self.state.model_copy(update={"defaults": defaults}))
         return model if rows is not None else model._checked(changes)
 
     def rebuilds_nothing_for(self, changes: Choices) -> bool:
@@ -165,77 +129,21 @@ class Model:
     def under_fit_of(self, refitted: "Model", before: "Model") -> "Model":
         """These rows under the guide of `refitted`, which was learned from those of `before`."""
         table = self.rows.table()
-        update = {
+        update = self.state.counters | {
             "columns": self.schema,
-            "next_id": self.state.next_id,
             "scaling": fit_scaling(table.numbers, self.settings.scaler),
             "changed_rows": self.state.changed_rows - before.state.changed_rows,
         }
-        return Model.restore(refitted.state.model_copy(update=update), table)
+        model = Model.restore(refitted.state.model_copy(update=update), table)
+        return Model(without_traces(model.state, model.rows, before.rows, before.rows.all()), model.rows)
 
-    def _refitted(self, table: Table, choices: Choices, before: State) -> "Model":
-        kept = {
+    def refitted(self, table: Table, choices: Choices, before: State) -> "Model":
+        kept = before.counters | {
             "fits": before.fits + 1,
-            "next_id": before.next_id,
             "warnings": _lasting(before.warnings),
             "defaults": sorted(set(before.defaults)),
         }
         return Model.restore(fit_state(table, choices).model_copy(update=kept), table)
-
-    def add(self, table: Table) -> tuple["Model", Change]:
-        """`table` was read by this model's schema. The change's `added.ids` are the rows' ids."""
-        if not len(table):
-            raise refusal("rows", "There is no row with a label to add.")
-        table = self._with_label_kind(table)
-        next_id = self.state.next_id
-        replaced = self._rows_of(table.ids)
-        if table.ids is None:
-            table = with_ids(table, next_id)
-            next_id += len(table)
-        elif self.schema.id_kind is None and len(replaced) < len(table):
-            raise refusal("row_ids", "This model generates its ids: leave row_ids out, or give ids of rows to replace.")
-        if self.state.guide:
-            table = replace(table, corrections=np.ones(len(table), bool))
-        if self.rows.space.cosine:
-            self.encoder.of_table(table)  # refuses a zero vector by its place in this request
-        state = self.state.model_copy(update={"columns": table.schema, "next_id": next_id})
-        return self._written(state, replaced, table), Change(added=table)
-
-    def delete(self, ids: Sequence[str | int]) -> tuple["Model", Change]:
-        """Ids may be given as text, as in a URL."""
-        ids = list(dict.fromkeys(map(str, ids)))
-        typed = pl.Series(ids, dtype=pl.String).cast(self.rows.parts[0].block.ids.dtype, strict=False)
-        rows = self.rows.find(typed)
-        if (rows < 0).any():
-            raise NotFound(f"There is no row '{shorten(ids[int(rows.argmin())])}' in this model; no row was deleted.")
-        rows = np.unique(rows)
-        left = self.n_rows - len(rows)
-        state = self.state
-        if state.guide and "k" in state.defaults and 0 < left < state.settings.k:  # nobody asked for so many
-            state = state.model_copy(update={"settings": state.settings.model_copy(update={"k": left})})
-        if left < state.settings.k:
-            detail = f"This would leave {left} rows and k is {self.settings.k}; lower k first, or delete the model."
-            raise Invalid(detail, [Fault("id", "would leave fewer than k rows")])
-        return self._written(state, rows, None), Change(removed=typed.unique(maintain_order=True))
-
-    def replay(self, change: Change, state: State) -> "Model":
-        """Catch up with writes made elsewhere, which add up to `change` and left `state`."""
-        return self._with(state, self._rows_of(change.ids), change.added)
-
-    def rebase(self, change: Change, state: State) -> "Model":
-        """Keep this fit, and take on the row writes that were made elsewhere during it and left `state`."""
-        own = self.state.model_copy(update={"fits": state.fits + 1, "next_id": state.next_id})
-        model = Model(own, self.rows)._written(own, self._rows_of(change.ids), change.added)
-        check_k(model.settings.k, model.n_rows)
-        return model
-
-    def _with(self, state: State, removed: np.ndarray, added: Table | None) -> "Model":
-        state = state.model_copy(update={"next_id": max(state.next_id, self.state.next_id)})
-        rows = replace(self.rows, schema=state.columns)
-        if state.fits != self.state.fits:
-            return Model.restore(state, rows.table_after(removed, added))
-        rows = rows.removing(removed)
-        return Model(state, rows if added is None else rows.adding(added))
 
     def spelled_as_classes(self, labels: pl.Series) -> pl.Series:
         """Among text labels, TRUE is the class True."""
@@ -243,64 +151,6 @@ class Model:
             return labels
         own = [spelling for spelling in TRUTH_VALUES if spelling in self.rows.classes.codes]
         return in_own_spelling(labels, own).zip_with(~labels.is_in(own), labels) if own else labels
-
-    def _with_label_kind(self, table: Table) -> Table:
-        """Whole and fractional labels mix, except that a fraction is no class among whole numbers."""
-        assert table.labels is not None
-        schema = table.schema.model_copy(update={"label_kind": self.schema.label_kind})
-        labels = self.spelled_as_classes(table.labels)
-        if schema.label_kind == "number":
-            labels = labels.cast(pl.Float64)
-        elif schema.label_kind == "integer" and labels.dtype == pl.Float64:
-            whole = labels.cast(pl.Int64, strict=False)
-            if whole.eq_missing(labels).all():
-                labels = whole
-            elif self.rows.classes:
-                raise refusal("labels", "This model's classes are whole numbers, and a label is not; correct it.")
-            else:
-                schema = schema.model_copy(update={"label_kind": "number"})
-        return replace(table, schema=schema, labels=labels)
-
-    def _rows_of(self, ids: pl.Series | None) -> np.ndarray:
-        found = NO_ROWS if ids is None else self.rows.find(ids)
-        return found[found >= 0]
-
-    def _written(self, state: State, removed: np.ndarray, added: Table | None) -> "Model":
-        scaling = state.scaling
-        changed = len(removed)
-        if added is not None:
-            scaling = scaling.covering(added.numbers)
-            changed = max(changed, len(added))
-            self.rows.space.check_extent(scaling)
-        state = state.model_copy(update={"scaling": scaling, "changed_rows": state.changed_rows + changed})
-        notice = None
-        if state.is_outdated and not state.guide:
-            try:
-                with work.temporarily():
-                    return self._refitted(self.rows.table_after(removed, added), state.choices, state)
-            except Invalid:  # no fault of this write, as when another row lands on the new center under cosine
-                notice = NOT_REFITTED
-            except OutOfSpace:
-                notice = PUT_OFF
-            except Unavailable:  # other requests hold the memory, so the next write tries again
-                pass
-        model = self._with(state, removed, added)._with_range_narrowed(self.rows, removed)
-        return model.with_refit_put_off(notice) if notice else model
-
-    def _with_range_narrowed(self, before: Rows, removed: np.ndarray) -> "Model":
-        """Without the ends of the usual range that only removed rows held. The first rows hold most others."""
-        if not len(removed):
-            return self
-        scaling = self.state.scaling
-        lost = scaling.ends_among(before.values(removed))
-        if not lost.any():
-            return self
-        rows = self.rows
-        first_rows = rows.at(np.arange(min(rows.count, FIRST_CELLS // len(self.schema.features))))
-        lost &= ~scaling.ends_among(rows.values(first_rows))
-        for place in np.flatnonzero(lost.any(axis=0)).tolist():
-            scaling = scaling.narrowed(place, rows.feature(place))
-        return Model(self.state.model_copy(update={"scaling": scaling}), rows)
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -311,14 +161,17 @@ class Model:
         points: np.ndarray,
         k: int | None = None,
         *,
-        where: Where | None = None,
+        among: Sequence[Selection] | None = None,
         max_distance: float | None = None,
         weights: Weights | None = None,
+        own_rows: np.ndarray | None = None,
     ) -> Neighbors:
-        """With all that a vote under these `weights` needs."""
+        """With all that a vote under these `weights` needs. Each query's entry in `own_rows` is left out."""
         k = k or self.settings.k
         check_k(k, self.n_rows)
-        among = selections(self.rows, where) if where else None
+        if own_rows is not None:
+            found = self.search(points, k + 2, among, max_distance)
+            return found.without(found.rows == own_rows[:, None], k + 1).first(k)
         if (weights or self.settings.weights) == "tapered":
             return self.search(points, k + 1, among, max_distance).first(k)
         return self.search(points, k, among, max_distance)
@@ -330,24 +183,24 @@ class Model:
         chosen: Sequence[Selection | None] = among or [part.selection for part in parts]
         within = None if max_distance is None else np.full(len(points), max_distance, np.float64)
         distances, rows = parts[0].block.index.query(points, k, among=chosen[0], within=within)
-        for place in range(1, len(parts)):
-            reach = distances[:, -1].copy() if within is None else np.minimum(distances[:, -1], within)
-            later = parts[place].block.index.query(points, k, among=chosen[place], within=reach)
-            distances, rows = merge(distances, rows, *later, parts[place].start)
+        if len(parts) > 1:
+            arrivals = parts[0].block.arrivals.take(rows)
+            for part, selection in zip(parts[1:], chosen[1:], strict=True):
+                reach = distances[:, -1].copy() if within is None else np.minimum(distances[:, -1], within)
+                found = part.block.index.query(points, k, among=selection, within=reach)
+                merge.unchecked(distances, rows, arrivals, *found, part.block.arrivals, part.start)
         guide = self.rows.space.guide
         if guide and not self.rows.classes:
             return Neighbors(distances, rows, None, points[:, guide.scores.start].astype(np.float64))
         return Neighbors(distances, rows)
 
-    def cost(self, n_queries: int, k: int, where: Where | None = None) -> float:
+    def cost(self, n_queries: int, k: int) -> float:
         """Roughly the microseconds that a search and a vote take, with what they must first prepare."""
         cost = 0.0
         for part in self.rows.parts:
             cost += part.block.index.cost(n_queries, k)
         if self.settings.class_weights and self.schema.weight_column and "_rules" not in vars(self):
             cost += MICROSECONDS_A_WEIGHT * self.n_rows
-        if where:
-            cost += selection_cost(self.rows, where)
         return cost
 
     @cached_property
@@ -386,12 +239,19 @@ def _lasting(warnings: list[Notice]) -> list[Notice]:
     return [warning for warning in warnings if warning not in (NOT_REFITTED, PUT_OFF)]
 
 
-def _past_ids(state: State, table: Table | None) -> State:
-    """A file's own row numbers may have gaps, and start anywhere."""
-    if table is None or table.ids is None or not state.columns.id_column or state.columns.id_kind:
-        return state
-    return state.model_copy(update={"next_id": max(state.next_id, int(table.ids.to_numpy().max()) + 1)})
+def counted_past(state: State, table: Table) -> State:
+    """With counters that are past these rows. A file's own row numbers may have gaps, and start anywhere."""
+    assert table.ids is not None and table.arrivals is not None
+    counters = state.counters
+    counters["next_arrival"] = max(state.next_arrival, int(table.arrivals.max()) + 1)
+    if state.columns.id_column and not state.columns.id_kind:
+        counters["next_id"] = max(state.next_id, int(table.ids.to_numpy().max()) + 1)
+    return state.model_copy(update=counters)
 
 
-def with_ids(table: Table, first: int = 0) -> Table:
-    return table if table.ids is not None else replace(table, ids=pl.Series(np.arange(first, first + len(table))))
+def numbered(table: Table) -> Table:
+    """The rows of a new model, with ids and arrivals that count from 0 unless they have their own."""
+    if table.arrivals is not None:
+        return table
+    numbers = np.arange(len(table))
+    return replace(table, ids=pl.Series(numbers) if table.ids is None else table.ids, arrivals=numbers)

@@ -25,6 +25,13 @@ class Neighbors(NamedTuple):
         distances = np.ascontiguousarray(self.distances[:, :k])
         return Neighbors(distances, np.ascontiguousarray(self.rows[:, :k]), self.distances[:, k].copy(), self.scores)
 
+    def without(self, is_out: np.ndarray, k: int) -> "Neighbors":
+        """The first k of each query's others."""
+        order = is_out.argsort(axis=1, kind="stable")[:, :k] + np.arange(0, is_out.size, is_out.shape[1])[:, None]
+        self.distances[is_out] = np.inf
+        self.rows[is_out] = -1
+        return Neighbors(self.distances.take(order), self.rows.take(order), None, self.scores)
+
     def take(self, queries: slice) -> "Neighbors":
         return Neighbors(*(None if part is None else part[queries] for part in self))  # type: ignore[arg-type]
 

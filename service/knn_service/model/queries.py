@@ -14,6 +14,7 @@ from numba import float64, int64
 from knn_service import work
 from knn_service.errors import shorten
 from knn_service.jit import given, kernel
+from knn_service.model.block import Block
 from knn_service.model.rows import Rows
 from knn_service.model.scaling import Scaling
 from knn_service.tables import MAX_MAGNITUDE, Notice, Table, category_text, coded_number, item_names, list_name
@@ -34,13 +35,16 @@ class Queries(NamedTuple):
     n_warnings: int = 0
     skipped: Mapping[int, str] = _NOTHING  # why a row gets no answer; its point is a stand-in
     kept: Mapping[str, pl.Series] = _NOTHING  # columns for the answer
+    own_rows: np.ndarray | None = None  # if the queries are training rows: their row numbers
 
     def skipping(self, reasons: Mapping[int, str]) -> "Queries":
         """With these rows unanswered too. Their reasons come first among the warnings."""
         new = {row: reason for row, reason in reasons.items() if row not in self.skipped}
         first: list[Notice] = [{"row": row, "msg": new[row]} for row in heapq.nsmallest(MAX_WARNINGS, new)]
-        warnings = (first + self.warnings)[:MAX_WARNINGS]
-        return self._replace(warnings=warnings, n_warnings=self.n_warnings + len(new), skipped={**self.skipped, **new})
+        return self.warning_of(first)._replace(n_warnings=self.n_warnings + len(new), skipped={**self.skipped, **new})
+
+    def warning_of(self, first: list[Notice]) -> "Queries":
+        return self._replace(warnings=(first + self.warnings)[:MAX_WARNINGS], n_warnings=self.n_warnings + len(first))
 
 
 class Encoder:
@@ -78,6 +82,12 @@ class Encoder:
             warnings=warnings, n_warnings=len(table.warnings) + queries.n_warnings, kept=table.kept or _NOTHING
         )
         return queries.skipping(table.skipped) if table.skipped else queries
+
+    def of_own(self, numbers: np.ndarray) -> Queries:
+        """Training rows, each at its stored point. Under the learned metric, its own label had no part in that."""
+        work.reserve(24 * len(numbers) * max(self._width, len(self._space.factors)))
+        values = self._rows.gather(Block.unfilled, numbers)
+        return Queries(self._rows.points(numbers).astype(np.float64), values, [], own_rows=numbers)
 
     def of_plain(self, rows: Sequence[Any]) -> Queries | None:
         """A short cut for a few JSON rows of numbers, nulls and known categories; None for any others."""

@@ -1,16 +1,12 @@
 """Training rows as callers see them: the values as they were uploaded."""
 
-import base64
 from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
 import numpy as np
-import orjson
-import polars as pl
 
 from knn_service import work
-from knn_service.errors import Fault, Invalid
 from knn_service.model.block import Block
 from knn_service.model.rows import Rows
 from knn_service.tables import shown_category, shown_coded
@@ -79,32 +75,3 @@ def _plain_numbers(values: np.ndarray) -> np.ndarray:
     cells = values.astype(object)
     cells[whole] = values[whole].astype(np.int64)
     return cells
-
-
-def page(rows: Rows, cursor: str | None, limit: int) -> tuple[list[dict[str, Any]], str | None]:
-    """Records in order of arrival, and the cursor of the next page."""
-    start = _resume(rows, cursor) if cursor else 0
-    numbers = rows.at(np.arange(min(start, rows.count), min(start + limit + 1, rows.count)))
-    if len(numbers) <= limit:
-        return records(rows, numbers), None
-    mark = orjson.dumps([start + limit, rows.ids(numbers[-1:]).tolist()[0], rows.count])
-    return records(rows, numbers[:-1]), base64.urlsafe_b64encode(mark).decode().rstrip("=")
-
-
-def _resume(rows: Rows, cursor: str) -> int:
-    """A cursor holds the next row's place and id, and the row count, so that a delete makes no page skip a row.
-
-    If the next row itself is gone, every other row that went may have come before it, so some may be shown again.
-    """
-    try:
-        place, id_, count = orjson.loads(base64.urlsafe_b64decode(cursor + "=="))
-        place = max(0, int(place))
-        row = int(rows.find(pl.Series([id_], dtype=rows.parts[0].block.ids.dtype))[0])
-        lost = max(0, int(count) - rows.count)
-    except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError):
-        detail = "The cursor is not one that this model gave; pass next_cursor from the page before, or none."
-        raise Invalid(detail, [Fault("cursor", "not a cursor")]) from None
-    moved = row - int(np.searchsorted(rows.deleted, row))
-    if row >= 0 and moved <= place:
-        return moved
-    return max(0, place - max(0, lost - (row < 0)))

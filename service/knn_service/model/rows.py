@@ -1,13 +1,14 @@
-"""A model's training rows, as a few blocks in order of arrival.
+"""A model's training rows, as a few blocks.
 
 A *row number* counts through the blocks, deleted rows included. It holds for one version of a model only.
-Added rows become a small block, and small blocks are merged as they grow, so a write costs what it adds.
+Added and edited rows become a small block, and small blocks are merged as they grow, so a write costs what it adds.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from knn_service.errors import OutOfSpace, Unavailable
 from knn_service.matrices import row_slices
 from knn_service.model.block import Block
 from knn_service.model.hashing import row_hashes
+from knn_service.model.lookup import holding
+from knn_service.model.parts import NO_ROWS, Order, Part
 from knn_service.model.space import Space
 from knn_service.model.vocabulary import Keys, Vocabulary
 from knn_service.search import Selection
@@ -25,36 +28,6 @@ from knn_service.tables import DTYPES, Schema, Table, concatenate
 
 GROWTH = 16  # a block is merged into the one before it unless that is this many times as large
 SMALL_BLOCK = 256
-NO_ROWS = np.zeros(0, np.int64)
-
-
-@dataclass(frozen=True)
-class Part:
-    """A block in one version of a model: its first row number, and its deleted rows in ascending order."""
-
-    block: Block
-    start: int
-    deleted: np.ndarray = field(default_factory=lambda: NO_ROWS)
-    filters: dict[Any, Selection] = field(default_factory=dict)
-
-    @cached_property
-    def selection(self) -> Selection | None:
-        return self.block.index.select(self.deleted, invert=True) if len(self.deleted) else None
-
-    def alive(self, rows: np.ndarray) -> np.ndarray:
-        if not len(self.deleted):
-            return np.ones(len(rows), bool)
-        return self.deleted.take(np.searchsorted(self.deleted, rows), mode="clip") != rows
-
-    def row_numbers(self) -> np.ndarray:
-        return np.delete(np.arange(len(self.block)), self.deleted) + self.start
-
-    def without(self, numbers: np.ndarray) -> "Part":
-        """`numbers` are of distinct rows that are alive, in this part or any other."""
-        own = np.sort(numbers[(numbers >= self.start) & (numbers < self.start + len(self.block))]) - self.start
-        if not len(own):
-            return self
-        return Part(self.block, self.start, np.insert(self.deleted, np.searchsorted(self.deleted, own), own))
 
 
 @dataclass(frozen=True)
@@ -86,7 +59,8 @@ class Rows:
     @property
     def lookup_bytes(self) -> int:
         """These grow as the rows are searched by more columns."""
-        return sum(lookup.nbytes for part in self.parts for lookup in list(part.block.lookups.values()))
+        lookups = sum(lookup.nbytes for part in self.parts for lookup in list(part.block.lookups.values()))
+        return lookups + sum(part.filters.nbytes for part in self.parts)
 
     @cached_property
     def row_bytes(self) -> int:
@@ -109,6 +83,7 @@ class Rows:
         return max(part.block.longest_name for part in self.parts)
 
     def adding(self, table: Table) -> "Rows":
+        table = table.in_order_of_arrival()
         assert table.labels is not None
         grown = [each.adding(column) for each, column in zip(self.categories, table.categories, strict=True)]
         classes, targets = self.classes.adding(table.labels) if self.classes else (None, None)
@@ -134,7 +109,7 @@ class Rows:
         return self
 
     def _merged_from(self, first: int) -> "Rows":
-        rows = np.concatenate([part.row_numbers() for part in self.parts[first:]])
+        rows = self.in_order(np.concatenate([part.row_numbers() for part in self.parts[first:]]))
         table = self.table(rows)
         codes = [each.encode(column) for each, column in zip(self.categories, table.categories, strict=True)]
         block = Block(
@@ -155,20 +130,33 @@ class Rows:
         )
 
     @cached_property
-    def deleted(self) -> np.ndarray:
-        return np.concatenate([part.deleted + part.start for part in self.parts])
+    def _order(self) -> Order:
+        return Order(self.parts)
 
     def at(self, places: np.ndarray) -> np.ndarray:
         """The row numbers of the rows at these places in the order of arrival, 0 to `count` - 1."""
-        return places + np.searchsorted(self.deleted - np.arange(len(self.deleted)), places, "right")
+        return self._order.at(places)
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """The reverse of `at`."""
-        return rows - np.searchsorted(self.deleted, rows)
+        return self._order.places(rows)
+
+    def arrivals(self, rows: np.ndarray) -> np.ndarray:
+        return self.gather(lambda block, own: block.arrivals[own], rows)
+
+    def in_order(self, rows: np.ndarray) -> np.ndarray:
+        return rows[self.arrivals(rows).argsort(kind="stable")]
+
+    def count_before(self, arrival: int) -> int:
+        return sum(int(part.count_before(np.array([arrival]))[0]) for part in self.parts)
+
+    def arrived_as(self, arrivals: np.ndarray) -> np.ndarray:
+        """The row numbers of those of these distinct arrivals that are alive."""
+        return np.concatenate([part.arrived_as(arrivals) for part in self.parts])
 
     def among(self, chosen: np.ndarray) -> list[Selection]:
         """For the search, the rows at the places where `chosen` is true."""
-        rows = self.at(np.flatnonzero(chosen))
+        rows = np.sort(self.at(np.flatnonzero(chosen)), kind="stable")
         bounds = np.searchsorted(rows, [part.start for part in self.parts[1:]])
         return [
             part.block.index.select(own - part.start)
@@ -178,17 +166,21 @@ class Rows:
     def all(self) -> np.ndarray:
         return self.at(np.arange(self.count))
 
-    def sample(self, limit: int) -> np.ndarray:
-        """At most `limit` row numbers, ascending: the same rows on every replica of a version."""
-        return self.at(np.sort(np.random.default_rng(0).choice(self.count, min(limit, self.count), replace=False)))
+    def sample(self, limit: int, among: np.ndarray | None = None) -> np.ndarray:
+        """At most `limit` row numbers, in order of arrival: the same rows on every replica of a version."""
+        count = self.count if among is None else len(among)
+        places = np.sort(np.random.default_rng(0).choice(count, min(limit, count), replace=False))
+        return self.at(places) if among is None else self.in_order(among)[places]
 
     def find(self, ids: pl.Series) -> np.ndarray:
         """The row number of each id, or -1."""
         numbers = np.full(len(ids), -1)
         for part in self.parts:
-            rows, counts = part.block.find(None, lambda block=part.block: block.ids, ids)  # type: ignore[misc]
+            lookup = part.block.lookup((None,), attrgetter("ids"), partial(holding, ids))
+            spans = lookup.spans(ids)
+            rows = lookup.rows_in(spans).astype(np.int64)
             alive = part.alive(rows)
-            numbers[np.flatnonzero(counts)[alive]] = rows[alive] + part.start
+            numbers[np.flatnonzero(spans[:, 1] > spans[:, 0])[alive]] = rows[alive] + part.start
         return numbers
 
     def gather(self, pick: Callable[[Block, np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
@@ -236,8 +228,8 @@ class Rows:
         return self.gather(lambda block, own: block.scores[own], rows)
 
     def feature(self, place: int) -> np.ndarray:
-        """One of the values of every row."""
-        return np.delete(np.concatenate([part.block.feature(place) for part in self.parts]), self.deleted)
+        """One of the values of every row, by row number."""
+        return np.concatenate([np.delete(part.block.feature(place), part.deleted) for part in self.parts])
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         return self.gather(lambda block, own: block.index.take(own), rows)
@@ -281,6 +273,7 @@ class Rows:
             numbers = np.where(self.gather(Block.missing, rows), np.nan, numbers)
         codes = values[:, n_numeric:].astype(np.int32).T
         has_corrections = any(part.block.corrections is not None for part in self.parts)
+        has_moves = any(part.block.moves is not None for part in self.parts)
         return Table(
             self.schema,
             numbers,
@@ -290,6 +283,8 @@ class Rows:
             self.column(lambda block: block.ids, rows, DTYPES[self.schema.id_kind or "integer"]),
             self.weights(rows),
             corrections=self.gather(Block.are_corrections, rows) if has_corrections else None,
+            arrivals=self.arrivals(rows),
+            moves=self.gather(Block.moves_of, rows) if has_moves else None,
         )
 
     def runs(self, size: int) -> list[slice]:
@@ -303,7 +298,7 @@ class Rows:
         kept = self.removing(removed)
         if added is None:
             return kept.table()
-        return concatenate([replace(kept, schema=added.schema).table(), added])
+        return concatenate([replace(kept, schema=added.schema).table(), added]).in_order_of_arrival()
 
 
 def _lazy_keys(vocabularies: Sequence[Vocabulary]) -> Callable[[np.ndarray], np.ndarray]:

@@ -28,11 +28,6 @@ class Scaling(Frozen):
         high = np.fmax(self.high, np.fmax.reduce(numbers))
         return self.model_copy(update={"low": low.tolist(), "high": high.tolist()})
 
-    def ends_among(self, values: np.ndarray) -> np.ndarray:
-        """(2, features): whether one of these rows holds `low`, and whether one holds `high`."""
-        numbers = values[:, : len(self.low)]
-        return np.array([(numbers == np.array(end)).any(axis=0) for end in (self.low, self.high)])
-
     def narrowed(self, place: int, column: np.ndarray) -> "Scaling":
         """With one feature's usual range no wider than these values make it."""
         anew = fit_scaling(column[:, None], "none")

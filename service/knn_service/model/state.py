@@ -11,7 +11,7 @@ from knn_service.model.settings import Choices, Settings
 from knn_service.tables import Notice, Schema
 from knn_service.validation import Frozen
 
-FORMAT = 2
+FORMAT = 3
 REFIT_SHARE = 0.1
 
 Count = Annotated[int, Field(ge=0, lt=2**62)]
@@ -31,11 +31,17 @@ class State(Frozen):
     fitted_rows: Count
     changed_rows: Count  # since the last fit
     next_id: Count
+    next_arrival: Count = 0
     warnings: list[Notice]
 
     @property
     def is_outdated(self) -> bool:
         return self.changed_rows > REFIT_SHARE * self.fitted_rows
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """What no later state of the same model may set back."""
+        return {"next_id": self.next_id, "next_arrival": self.next_arrival}
 
     @property
     def choices(self) -> Choices:

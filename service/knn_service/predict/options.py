@@ -1,37 +1,30 @@
 """What a caller may ask about rows. The server's requests and Python's keywords are these fields."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, Strict, StrictBool, field_validator, model_validator
+from pydantic import Field, Strict, StrictBool, model_validator
 
-from knn_service.model import MAX_K, K, Weights, count_values
-from knn_service.validation import Cell, Frozen, Names, Number
-
-MAX_VALUES = 100_000
-
-Value = Cell | None
-Values = Annotated[list[Value], Field(fail_fast=True)]
+from knn_service.model import MAX_K, Ids, K, Weights, Where
+from knn_service.validation import Frozen, Names, Number
 
 
 class SearchOptions(Frozen):
     """Which training rows count as neighbors, and how the answer lines up with the rows."""
 
     k: K | None = Field(None, description="Default: the model's.")
-    where: dict[str, Value | Values] | None = Field(
-        None, max_length=100, description="Only rows with these values of categories or metadata count."
-    )
+    ids: Ids | None = Field(None, description="Training rows to ask about, in place of `rows`. Each is left out.")
+    where: Where | None = Field(None, description="Only rows that meet these conditions, by column, count.")
     max_distance: Number | None = Field(None, ge=0, description="Only rows at most this far away count.")
     keep: Names | None = Field(None, max_length=1000, description="Columns of the rows to copy into the answer.")
     on_error: Literal["refuse", "null"] | None = Field(
         None, description="With null, a bad row gets null and its reason, and the others are answered."
     )
 
-    @field_validator("where", mode="before")
-    @classmethod
-    def _few_enough_values(cls, where: Any) -> Any:
-        if isinstance(where, dict) and count_values(where) > MAX_VALUES:
-            raise ValueError(f"where takes at most {MAX_VALUES:,} values; give the rows a column that groups them")
-        return where
+    @model_validator(mode="after")
+    def _keeps_sent_columns(self) -> Self:
+        if self.ids and self.keep:
+            raise ValueError("keep copies columns of the rows that are sent, and ids sends none; remove keep")
+        return self
 
     @property
     def is_filtered(self) -> bool:
@@ -53,5 +46,8 @@ class PredictOptions(SearchOptions):
     @model_validator(mode="after")
     def _calibrated_on_all_rows(self) -> Self:
         if (self.coverage or self.novelty) and self.is_filtered:
-            raise ValueError("coverage and novelty are calibrated on all rows; remove them, or where and max_distance")
+            raise ValueError(
+                "coverage and novelty are calibrated on votes among all rows, and would not hold for a vote among "
+                "fewer; remove them, or where and max_distance, or fit a model on just those rows"
+            )
         return self

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knn_service import quality, work
-from knn_service.errors import Fault, Invalid
-from knn_service.model import Model, Neighbors, Queries, check_k
+from knn_service.errors import Fault, Invalid, refusal
+from knn_service.model import Filter, Model, Neighbors, Queries, check_k, find_ids, no_such_row
 from knn_service.predict.columns import Explanations, Neighborhoods, ResultColumn, columns_for
 from knn_service.predict.options import PredictOptions, SearchOptions
 from knn_service.tables import JsonRows, Notice, Source, apply_schema
@@ -60,6 +60,7 @@ class Predictor:
             self.coverage = options.coverage or 0.0
             self.n_shown = min(self.k, options.max_neighbors or self.n_shown)
         check_k(self.k, model.n_rows)
+        self._filter = Filter(model.rows, options.where) if options.where else None
         self.row_text_bytes = 0
         self._needs_calibration = False
         for column in self.columns:
@@ -79,10 +80,15 @@ class Predictor:
             return math.inf
         longest = model.rows.longest_text if Explanations in self.columns else model.rows.longest_name
         size = self.row_text_bytes + self.n_shown * TEXT_SHARE * longest
-        return model.cost(n_rows, self.k, self.options.where) + n_rows * size * MICROSECONDS_A_BYTE
+        filtering = self._filter.cost() if self._filter else 0
+        return model.cost(n_rows, self.k) + filtering + n_rows * size * MICROSECONDS_A_BYTE
 
-    def read(self, source: Source, model_id: str = "") -> Queries:
-        """Rows as points of the model's space. `model_id` is for error messages."""
+    def read(self, source: Source | None, model_id: str = "") -> Queries:
+        """Rows, or else the training rows of `ids`, as points of the model's space. `model_id` is for errors."""
+        if (source is None) == (self.options.ids is None):
+            raise refusal("rows", "Give rows to ask about, or the ids of training rows, and not both.")
+        if source is None:
+            return self._read_own()
         queries = self.read_plain(source)
         if queries is not None:
             return queries
@@ -91,9 +97,22 @@ class Predictor:
         table = apply_schema(source, self.model.schema, "predict", model_id=model_id, keep=keep, skip_bad_rows=skips)
         return self.model.encoder.of_table(table, skip_bad_rows=skips)
 
+    def _read_own(self) -> Queries:
+        ids = self.options.ids
+        assert ids
+        quality.check_rows_to_spare(self.model, self.k)
+        numbers = find_ids(self.model.rows, ids)
+        unknown = np.flatnonzero(numbers < 0).tolist()
+        if unknown and self.options.on_error != "null":
+            raise no_such_row(ids[unknown[0]])
+        queries = self.model.encoder.of_own(numbers.clip(0))
+        return queries.skipping({row: no_such_row(ids[row]).detail for row in unknown})
+
     def is_plain(self, source: JsonRows) -> bool:
         """Whether these are a few parsed rows, which may be read one by one."""
         if type(source.rows) is not list or source.feature_names or source.conventions or self.options.keep:
+            return False
+        if self.options.ids:
             return False
         return len(source.rows) * len(self.model.schema.features) <= PLAIN_CELLS
 
@@ -106,8 +125,17 @@ class Predictor:
     def predict(self, queries: Queries) -> Result:
         options = self.options
         work.reserve(SEARCH_BYTES * len(queries.points) * self.k)
+        among = None
+        if self._filter:
+            among, warnings = self._filter.selections()
+            queries = queries.warning_of(warnings) if warnings else queries
         neighbors = self.model.neighbors(
-            queries.points, self.k, where=options.where, max_distance=options.max_distance, weights=self.weights
+            queries.points,
+            self.k,
+            among=among,
+            max_distance=options.max_distance,
+            weights=self.weights,
+            own_rows=queries.own_rows,
         )
         if not neighbors.farthest < math.inf:
             queries = queries.skipping(self._overflows(neighbors))

@@ -4,6 +4,7 @@ from knn_service.quality.calibration import intervals, is_calibrated, novelty, p
 from knn_service.quality.diagnostics import diagnose
 from knn_service.quality.evaluation import evaluate, evaluate_each
 from knn_service.quality.results import Diagnostics, Evaluation, Progress, Suspects, Tuning
+from knn_service.quality.split import check_rows_to_spare
 from knn_service.quality.suspects import suspects
 from knn_service.quality.tuning import tune
 
@@ -13,6 +14,7 @@ __all__ = [
     "Progress",
     "Suspects",
     "Tuning",
+    "check_rows_to_spare",
     "diagnose",
     "evaluate",
     "evaluate_each",

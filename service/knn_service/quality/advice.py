@@ -6,9 +6,9 @@ import numpy as np
 
 from knn_service.errors import listing, shorten
 from knn_service.model import Model
-from knn_service.model.columns import column_named
+from knn_service.model.columns import column_named, holds_dates
 from knn_service.quality.results import Diagnostics
-from knn_service.tables import Notice, holds_dates, is_identifier_name
+from knn_service.tables import Notice, is_identifier_name
 
 LOW_CONTRAST = 2
 HIGH_DIMENSION = 10
@@ -41,14 +41,14 @@ def _on_scoring(model: Model) -> Iterator[str]:
     schema = model.schema
     others = [*(feature.name for feature in schema.categorical), *schema.metadata]
     dated = [feature.name for feature in schema.numeric if feature.type == "datetime"]
-    dated += [name for name in others[-100:] if holds_dates(column_named(model.rows, name, "time_column"))]
+    dated += [name for name in others[-100:] if holds_dates(model.rows, name)]
     if dated:
         yield (
             f"'{shorten(dated[0])}' holds dates. If the model is to predict later rows, give it as time_column to "
             "evaluate and tune, or they will score it on rows whose future it has seen."
         )
     for name in filter(is_identifier_name, [*schema.names, *schema.metadata]):
-        values = column_named(model.rows, name, "group_column").drop_nulls()
+        values = column_named(model.rows, name, "group_column").of_all_rows().drop_nulls()
         if 1 < values.n_unique() <= 0.9 * len(values):
             yield (
                 f"Several rows share each value of '{shorten(name)}'. If new rows will have new values there, give it "

@@ -121,10 +121,7 @@ class Split:
         is_out = found.rows == rows[:, None]
         for codes in self.groups:
             is_out |= codes[model.rows.places(found.rows)] == codes[places, None]
-        order = is_out.argsort(axis=1, kind="stable")[:, : k + 1] + np.arange(0, is_out.size, is_out.shape[1])[:, None]
-        found.distances[is_out] = np.inf
-        found.rows[is_out] = -1
-        return Neighbors(found.distances.take(order), found.rows.take(order), None, found.scores).first(k)
+        return found.without(is_out, k + 1).first(k)
 
 
 def check_rows_to_spare(model: Model, k: int) -> None:
@@ -154,7 +151,7 @@ def _alike(columns: list[np.ndarray]) -> Iterator[tuple[list[int], np.ndarray]]:
 
 def _group_hashes(model: Model, name: str, own: np.ndarray) -> np.ndarray:
     """A row without a group is a group by itself."""
-    column = column_named(model.rows, name, "group_column").cast(pl.String)
+    column = column_named(model.rows, name, "group_column").of_all_rows().cast(pl.String)
     distinct = column.drop_nulls().unique()
     if len(distinct) + column.null_count() < 2:
         raise refusal("group_column", f"All rows are in one group of '{shorten(name)}', so none is left to score them.")

@@ -7,11 +7,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any, Self
 
-import polars as pl
-
 from knn_service import work
 from knn_service.errors import Conflict, NotFound, StaleVersion, Unavailable, shorten
-from knn_service.model import Change, Choices, Model, with_ids
+from knn_service.model import Change, Choices, Model, Written, numbered
 from knn_service.registry.chores import Chores
 from knn_service.registry.entry import ANY_VERSION, Draft, Entry, IfMatch, Status
 from knn_service.registry.ids import cursor_after, id_before, is_id, no_such_model
@@ -22,11 +20,9 @@ from knn_service.registry.relearning import relearned
 from knn_service.registry.sync import POLL_SECONDS, NoSync, Sync
 from knn_service.settings import ServerSettings
 from knn_service.storage import DatabaseAway, Head, MemoryStore, Piece, Store, Write, pieces_of, pieces_of_model
-from knn_service.tables import Table
 
 CHORE_SECONDS = 0.2
 
-Ids = list[str]
 Page = tuple[list[dict[str, Any]], str | None]
 
 
@@ -38,8 +34,10 @@ class Registry:
         self._shared = shared
         self._memory = Memory(memory_limit, can_evict=isinstance(store, Store))
         self._chores = Chores()
-        self._sync = Sync(store, self._memory, self._chores) if isinstance(store, Store) else NoSync()
         self._to_relearn: set[str] = set()
+        self._sync: Sync | NoSync = NoSync()
+        if isinstance(store, Store):
+            self._sync = Sync(store, self._memory, self._chores, self._to_relearn.add)
         self._chores.start("knn-learning", self._relearn_due, CHORE_SECONDS)
         self._chores.start("knn-memory", self._memory.settle, CHORE_SECONDS)
         self.using = self._memory.using
@@ -140,17 +138,6 @@ class Registry:
                 head, refitted, _ = rebased
                 yield head, refitted
 
-    def add_rows(
-        self, model_id: str, read: Callable[[Model], Table], *, if_match: IfMatch = None
-    ) -> tuple[Entry, pl.Series]:
-        """`read` is called again if another replica writes first."""
-        entry, change = self._update(model_id, lambda model: model.add(read(model)), if_match)
-        assert change.added is not None and change.added.ids is not None
-        return entry, change.added.ids
-
-    def delete_rows(self, model_id: str, ids: Ids, *, if_match: IfMatch = None) -> Entry:
-        return self._update(model_id, lambda model: model.delete(ids), if_match)[0]
-
     def delete(self, model_id: str, *, if_match: IfMatch = None) -> None:
         def attempt() -> Head | None:
             before = self._live_head(model_id)
@@ -161,23 +148,27 @@ class Registry:
         with self._writing(model_id):
             self._memory.hear(until_first(self._store, model_id, attempt))
 
-    def _update(
-        self, model_id: str, change_of: Callable[[Model], tuple[Model, Change]], if_match: IfMatch
-    ) -> tuple[Entry, Change]:
-        def attempt() -> tuple[Entry, Change] | None:
+    def write_rows(
+        self, model_id: str, write: Callable[[Model], Written], *, if_match: IfMatch = None
+    ) -> tuple[Entry, Written]:
+        """`write` is called again if another replica writes first. One that changes no row keeps the version."""
+
+        def attempt() -> tuple[Entry, Written] | None:
             current = self._current_if(slot, if_match)
-            model, change = change_of(current.model)
-            self._memory.check_growth(slot, model.nbytes)
-            with self._store.staging(pieces_of(change)) as segment:
-                entry = self._commit(slot, current.head, model, segment, whole=False)
-            return (entry, change) if entry else None
+            written = write(current.model)
+            if written.change.is_empty:
+                return current, written
+            self._memory.check_growth(slot, written.model.nbytes)
+            with self._store.staging(pieces_of(written.change)) as segment:
+                entry = self._commit(slot, current.head, written.model, segment, whole=False)
+            return (entry, written) if entry else None
 
         with self._writing(model_id) as slot:
-            written = until_first(self._store, model_id, attempt)
+            entry, written = until_first(self._store, model_id, attempt)
         self._sync.note_write(model_id)
-        if written[0].model.is_due_for_refit:
+        if entry.model.is_due_for_refit:
             self._to_relearn.add(model_id)
-        return written
+        return entry, written
 
     def _relearn_due(self) -> None:
         for model_id in list(self._to_relearn):
@@ -277,7 +268,7 @@ def _rows_and_fit(built: Model | Draft) -> tuple[list[Piece], Callable[[], Model
     """The rows to store, and the work that gives the model meanwhile."""
     if isinstance(built, Model):
         return pieces_of_model(built), lambda: built
-    table = with_ids(built.table)
+    table = numbered(built.table)
     return pieces_of(Change(added=table)), lambda: Model.fit(table, built.choices)
 
 

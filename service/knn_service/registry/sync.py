@@ -1,20 +1,21 @@
-"""Keeping a process and its database in step: hearing of writes, noticing silence, and compacting."""
+"""Keeping a process and its database in step: hearing of writes, noticing silence, compacting and erasing."""
 
 import logging
 import time
+from collections.abc import Callable
 
 from knn_service import work
 from knn_service.registry.chores import Chores
 from knn_service.registry.entry import DatabaseState
 from knn_service.registry.memory import Memory
-from knn_service.storage import Compactor, DatabaseAway, Store
+from knn_service.storage import Compactor, DatabaseAway, Store, erase, models_to_erase
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
 COMPACTION_SECONDS = 0.5
 SILENCE_SECONDS = 5  # a database that takes longer to answer a poll counts as away
-QUIET_SECONDS = 3600  # with no write, after which a model is rewritten for the sake of even one deleted row
+ERASURE_SECONDS = 10
 
 
 class NoSync:
@@ -33,12 +34,13 @@ class NoSync:
 class Sync:
     """The registry's link to a database: it knows whether that answers, and compacts the models that were written."""
 
-    def __init__(self, store: Store, memory: Memory, chores: Chores) -> None:
+    def __init__(self, store: Store, memory: Memory, chores: Chores, relearn: Callable[[str], None]) -> None:
         self._store = store
         self._memory = memory
         self._compactor = Compactor(store)
         self._to_compact: set[str] = set()
-        self._written_at: dict[str, float] = {}
+        self._erased_at = time.monotonic()
+        self._relearn = relearn
         self._failed = False
         self._asked_at: float | None = None
         chores.start("knn-poll", self._poll, POLL_SECONDS)
@@ -98,15 +100,21 @@ class Sync:
         self._compactor.give_space_back()
         for model_id in list(self._to_compact):
             self._to_compact.discard(model_id)
-            self._written_at[model_id] = time.monotonic()
-            self._compact(model_id, quiet=False)
-        for model_id, written_at in list(self._written_at.items()):
-            if time.monotonic() - written_at > QUIET_SECONDS:
-                del self._written_at[model_id]
-                self._compact(model_id, quiet=True)
+            work.checkpoint()
+            entry = self._memory.held_for(model_id)
+            if entry:
+                self._compactor.compact(model_id, entry.version, entry.model)
+        if time.monotonic() > self._erased_at + ERASURE_SECONDS:
+            self._erase()
 
-    def _compact(self, model_id: str, *, quiet: bool) -> None:
-        work.checkpoint()
-        entry = self._memory.held_for(model_id)
-        if entry:
-            self._compactor.compact(model_id, entry.version, entry.model, quiet=quiet)
+    def _erase(self) -> None:
+        """For every model of the database. One that is overtaken is tried again at the next turn."""
+        started = time.monotonic()
+        is_done = True
+        for model_id in models_to_erase(self._store.database):
+            state = erase(self._store.database, model_id)
+            is_done &= state is not None
+            if state and state.guide and state.is_outdated:  # the replica that wrote may have ended since
+                self._relearn(model_id)
+        if is_done:
+            self._erased_at = started

@@ -4,12 +4,13 @@ import numpy as np
 
 from knn_service import work
 from knn_service.matrices import narrowed, row_pieces
+from knn_service.search import selecting
 from knn_service.search.bounds import bound_of
 from knn_service.search.duplicates import find_duplicates
 from knn_service.search.exact import COSINE, POWERS, Distance, Points, distance_of
 from knn_service.search.nearest import CAPACITY, Selection, new_scratch, per_thread
 from knn_service.search.rotation import best_sketcher
-from knn_service.search.sketch import DistinctRows, padded, plain_sketcher
+from knn_service.search.sketch import DistinctRows, plain_sketcher
 from knn_service.search.splits import split
 from knn_service.search.structs import aligned
 from knn_service.search.tree import FANOUT, Tree, encode_leaves, leaf_rows, link_nodes
@@ -26,7 +27,10 @@ POWER_CELL_MICROSECONDS = 0.02
 SCANNED_BYTES = 40_000
 POWER_SCANNED_BYTES = 10_000
 ROW_OVERHEAD = 4  # cells that measuring a row costs beside its own
+LISTED_CELLS = 200  # that are measured, each far from the last in memory, in the microsecond of a scan
+SMALL_LIST = 64
 _ANYWHERE = np.zeros(0)
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 class Index:
@@ -54,7 +58,7 @@ class Index:
             points, distance_of(points, float(p), factors, categorical, cosine, centers)
         )
         self._points = self._tree.points.cells.view(points.dtype)
-        self._everything = _selection(np.ones(len(self._points), bool), None, None)
+        self._everything = selecting.everything(len(self._points))
         self._dimensions = points.shape[1]
         self._widest = max(points.shape[1], self._tree.sketcher.plain_width) + 32
         self._search = search.unchecked
@@ -66,6 +70,9 @@ class Index:
         width = self._tree.sketcher.width
         if width <= 8:  # the tree leaves little to scan
             self._scan_microseconds = min(self._scan_microseconds, 2**width / 8)
+        self._most_listed = max(
+            SMALL_LIST, LISTED_CELLS * self._scan_microseconds / (ROW_OVERHEAD + self._dimensions / 4)
+        )
 
     def query(
         self, queries: np.ndarray, k: int, *, among: Selection | None = None, within: np.ndarray | None = None
@@ -108,19 +115,17 @@ class Index:
         """Roughly the microseconds that so many queries take on one core when few leaves can be skipped."""
         return count * (0.3 + self._scan_microseconds + k * (0.05 + self._dimensions / 1000 + k / 4000))
 
-    def select(self, rows: np.ndarray, *, invert: bool = False) -> Selection:
-        """These rows, or with `invert` all the others, for `query`."""
-        chosen = np.full(len(self._positions), invert)
-        chosen[rows] = not invert
-        if invert and not self._tree.has_duplicates:
-            positions = np.ones(len(self._points), bool)
-            positions[self._positions[rows]] = False
-        else:
-            positions = np.zeros(len(self._points), bool)
-            positions[self._positions[chosen if invert else rows]] = True
-        count = np.count_nonzero(positions)
-        few = count * (ROW_OVERHEAD + self._dimensions / 4) < 1000 * self._scan_microseconds
-        return _selection(positions, chosen, np.flatnonzero(positions) if few else None)
+    def select(self, rows: np.ndarray, *, invert: bool = False, without: np.ndarray = _NO_ROWS) -> Selection:
+        """These distinct rows, or with `invert` all the others, for `query`. `without` is in ascending order."""
+        rows = np.ascontiguousarray(rows, np.int32)
+        if not invert and len(rows) <= self._most_listed:
+            if len(without):
+                rows = rows[without.take(without.searchsorted(rows), mode="clip") != rows]
+            return selecting.listed(rows, self._positions)
+        selection = selecting.masked(rows, invert, without.astype(np.int32), self._positions, self._everything)
+        if self._tree.has_duplicates and (invert or len(without)):
+            return selecting.with_duplicates_restored(selection, self._positions)
+        return selection
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """These rows' points, in the narrowest type that holds all of the index's."""
@@ -128,22 +133,6 @@ class Index:
 
     def column(self, axis: int) -> np.ndarray:
         return self._points[:, axis][self._positions]
-
-
-def _selection(positions: np.ndarray, rows: np.ndarray | None, listed: np.ndarray | None) -> Selection:
-    return Selection(
-        positions=_bits(positions),
-        rows=_bits(np.zeros(0, bool) if rows is None else rows),
-        partial=rows is not None,
-        listed=np.zeros(0, np.int32) if listed is None else listed.astype(np.int32),
-        listed_count=-1 if listed is None else len(listed),
-    )
-
-
-def _bits(flags: np.ndarray) -> np.ndarray:
-    words = np.zeros(padded(len(flags), 64) // 8, np.uint8)
-    words[: padded(len(flags), 8) // 8] = np.packbits(flags, bitorder="little")
-    return words.view(np.int64)
 
 
 def _build(points: np.ndarray, metric: Distance) -> tuple[Tree, np.ndarray]:

@@ -12,8 +12,8 @@ from numba import int64
 from knn_service.jit import inlined, inner
 from knn_service.search.bounds import HINGES, LEVELS
 from knn_service.search.bytewise import LANES, SIGNED_STEP, byte_excess, byte_max, byte_min, dot4, largest_byte
-from knn_service.search.exact import FIRST_BYTES, LARGEST, SQUARES, SUM
-from knn_service.search.nearest import TILE, Scratch, Selection, consider
+from knn_service.search.exact import LARGEST, SQUARES, SUM
+from knn_service.search.nearest import TILE, Scratch, Selection, consider, fetch
 from knn_service.search.residuals import residual_steps
 from knn_service.search.simd import (
     absolute,
@@ -203,12 +203,6 @@ def _cutoff(among: Selection, scores: Any, start: int, blocks: int, limit: int, 
 
 
 @inlined
-def _fetch(cells: Any, position: int, size: int) -> None:
-    for line in range(0, min(size, FIRST_BYTES), 64):
-        prefetch(cells, position * size + line)
-
-
-@inlined
 def _consider_by_residuals(
     tree: Tree, among: Selection, scratch: Scratch, leaf: int, slot: int, k: int, count: int
 ) -> None:
@@ -228,7 +222,7 @@ def _consider_by_residuals(
         )
         residual = max(steps - tree.residual_error, 0.0) * sketcher.residual.step
         if terms[0] + head * head + residual * residual <= scratch.reaches[query] ** 2:
-            _fetch(tree.points.cells, position, tree.metric.dimensions * tree.metric.itemsize)
+            fetch(tree.points.cells, position, tree.metric.dimensions * tree.metric.itemsize)
             scratch.candidates[kept] = position
             kept += 1
         if kept == TOGETHER or (kept and place == count - 1):
@@ -268,7 +262,7 @@ def _refine(tree: Tree, among: Selection, scratch: Scratch, leaf: int, slot: int
             passed = _between(among, scores, start, block, low, high)
             while passed:
                 scratch.candidates[count] = position = start + block * LANES + lowest_bit(passed)
-                _fetch(tree.residuals if residual else tree.points.cells, position, residual or size)
+                fetch(tree.residuals if residual else tree.points.cells, position, residual or size)
                 prefetch(tree.rows, position)
                 count = count + 1
                 passed = passed & (passed - 1)

@@ -8,26 +8,28 @@ from numba import float64, int64
 
 from knn_service.jit import given, inlined, inner, kernel
 from knn_service.search.duplicates import NO_ROW
-from knn_service.search.exact import COSINE, POWERS, SMALLEST_COSINE, SQUARES, measure
-from knn_service.search.simd import bits, full, load, offset, select, shifted, store
+from knn_service.search.exact import COSINE, FIRST_BYTES, POWERS, SMALLEST_COSINE, SQUARES, measure
+from knn_service.search.simd import bits, full, load, offset, prefetch, select, shifted, store
 from knn_service.search.structs import Bytes, Doubles, Floats, Int32s, Int64s, Struct, aligned
 from knn_service.search.tree import FANOUT, MOST_LEAF_ROWS, Tree
 
 GROUP = 512  # the most queries that share a pass over the leaves
 TILE = 4  # queries that share each load of a block
 MOST_LEVELS = 64
+LISTED_AT_ONCE = 32
 CAPACITY = 1 << 16
 VACANT = 1 << 62
 FARTHEST_BOX = 1e37
 
 
 class Selection(Struct):
-    """The rows that may be found, as a bit per position and per row. Few enough are also `listed` by position."""
+    """The rows that may be found: a bit per position and per row or, if they are few, a list of their positions."""
 
     positions: Int64s
     rows: Int64s
     partial: int
     listed: Int32s
+    listed_rows: Int32s
     listed_count: int  # -1 if they are not listed
 
 
@@ -153,19 +155,61 @@ def consider(tree: Tree, among: Selection, scratch: Scratch, query: int, k: int,
     set_reach(tree, scratch, query, distances[length - 1])
 
 
-@kernel(given(float64, 2), given(int64, 2), given(float64, 2), given(int64, 2), int64)
-def merge(distances: Any, rows: Any, later_distances: Any, later_rows: Any, later_start: int) -> tuple[Any, Any]:
-    """The k best of two results, where the second's rows arrived later and are numbered from `later_start`."""
-    merged_distances = np.empty(distances.shape)
-    merged_rows = np.empty(rows.shape, np.int64)
+@inlined
+def fetch(cells: Any, position: int, size: int) -> None:
+    for line in range(0, min(size, FIRST_BYTES), 64):
+        prefetch(cells, position * size + line)
+
+
+@inner
+def consider_listed(tree: Tree, among: Selection, scratch: Scratch, query: int, k: int) -> None:
+    """Measures every listed row, while the next few are fetched."""
+    length = list_length(k)
+    distances = offset(scratch.best_distances, query * length, np.float64)
+    rows = offset(scratch.best_rows, query * length, np.int64)
+    values = offset(scratch.values, query * tree.metric.dimensions, np.float64)
+    for start in range(0, among.listed_count, LISTED_AT_ONCE):
+        end = min(start + LISTED_AT_ONCE, among.listed_count)
+        for place in range(end, min(end + LISTED_AT_ONCE, among.listed_count)):
+            fetch(tree.points.cells, among.listed[place], tree.metric.dimensions * tree.metric.itemsize)
+        measure(tree.metric, tree.points, values, offset(among.listed, start, np.int32), end - start, scratch.measured)
+        for place in range(start, end):
+            distance = scratch.measured[place - start]
+            row = int64(among.listed_rows[place])
+            if _after(distances[length - 1], rows[length - 1], distance, row):
+                _insert(distances, rows, length, distance, row)
+
+
+@kernel(float64[:, ::1], int64[:, ::1], int64[:, ::1], given(float64, 2), given(int64, 2), given(int64), int64)
+def merge(
+    distances: Any, rows: Any, ranks: Any, other_distances: Any, other_rows: Any, other_ranks: Any, start: int
+) -> None:
+    """Takes another index's result into this one, with its rows numbered from `start`. The lower rank wins a tie.
+
+    `ranks` are those of the rows found, and `other_ranks` those of all the other index's rows.
+    """
+    k = rows.shape[1]
     for query in range(len(rows)):
         taken = 0
-        for rank in range(rows.shape[1]):
-            if later_distances[query, taken] < distances[query, rank - taken]:
-                merged_distances[query, rank] = later_distances[query, taken]
-                merged_rows[query, rank] = later_rows[query, taken] + later_start
-                taken += 1
+        for place in range(k):
+            row = other_rows[query, taken]
+            own = place - taken
+            if row != NO_ROW:
+                taken += _after(
+                    distances[query, own], ranks[query, own], other_distances[query, taken], other_ranks[row]
+                )
+        own = k - taken - 1
+        while taken:  # from the back, so that nothing is overwritten before it has moved
+            place = own + taken
+            row = other_rows[query, taken - 1]
+            distance = other_distances[query, taken - 1]
+            if own >= 0 and _after(distances[query, own], ranks[query, own], distance, other_ranks[row]):
+                distances[query, place] = distances[query, own]
+                rows[query, place] = rows[query, own]
+                ranks[query, place] = ranks[query, own]
+                own -= 1
             else:
-                merged_distances[query, rank] = distances[query, rank - taken]
-                merged_rows[query, rank] = rows[query, rank - taken]
-    return merged_distances, merged_rows
+                distances[query, place] = distance
+                rows[query, place] = row + start
+                ranks[query, place] = other_ranks[row]
+                taken -= 1

@@ -13,10 +13,10 @@ from knn_service.jit import given, inlined, inner, kernel
 from knn_service.search.duplicates import NO_ROW
 from knn_service.search.exact import LARGEST, SQUARES, SUM
 from knn_service.search.leaves import scan, seat
-from knn_service.search.nearest import GROUP, TILE, VACANT, Scratch, Selection, consider, list_length, set_reach
+from knn_service.search.nearest import GROUP, TILE, VACANT, Scratch, Selection, consider_listed, list_length, set_reach
 from knn_service.search.simd import absolute, bits, full, greater, least, load, lowest_bit, offset, select, store, total
 from knn_service.search.sketch import plain_sketch, rotate
-from knn_service.search.tree import FANOUT, MOST_LEAF_ROWS, Tree, fold
+from knn_service.search.tree import FANOUT, Tree, fold
 
 LANE_NUMBERS = np.arange(FANOUT, dtype=np.int32)
 
@@ -174,9 +174,8 @@ def search(
         for query in range(count):
             values = offset(queries, (first + query) * dimensions, np.float64)
             _prepare(tree, scratch, query, k, values, within[first + query] if len(within) else np.inf)
-            for start in range(0, among.listed_count, MOST_LEAF_ROWS):
-                listed = offset(among.listed, start, np.int32)
-                consider(tree, among, scratch, query, k, listed, min(MOST_LEAF_ROWS, among.listed_count - start))
+            if among.listed_count >= 0:
+                consider_listed(tree, among, scratch, query, k)
             most_leaves = tree.solo_leaves if count >= TILE else -1
             if among.listed_count < 0 and not _walk_alone(tree, among, scratch, query, k, most_leaves):
                 scratch.active[unfinished] = query

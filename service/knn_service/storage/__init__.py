@@ -8,6 +8,7 @@ rows of some version, and each later one holds what one or more writes added and
 from knn_service.storage.changes import CHUNK_BYTES, Piece, pieces_of, pieces_of_model
 from knn_service.storage.compaction import Compactor
 from knn_service.storage.database import DatabaseAway
+from knn_service.storage.erasure import erase, models_to_erase
 from knn_service.storage.memory_store import MemoryStore
 from knn_service.storage.records import Head, Loaded, News, Write
 from knn_service.storage.store import Store
@@ -23,6 +24,8 @@ __all__ = [
     "Piece",
     "Store",
     "Write",
+    "erase",
+    "models_to_erase",
     "pieces_of",
     "pieces_of_model",
 ]

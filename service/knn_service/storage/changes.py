@@ -1,12 +1,11 @@
 """Changes to a model's rows: cut into chunks, read back, and combined."""
 
-import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from knn_service import work
 from knn_service.model import Change, Model
@@ -18,36 +17,45 @@ INDEXING_BYTES = 32  # a row
 
 
 class Piece(NamedTuple):
-    """A chunk that is encoded only when its turn comes."""
+    """A chunk that is encoded only when its turn comes. Its rows' arrivals are from `first` to `last`."""
 
     removes: bool
     n_rows: int
+    first: int
+    last: int
     encode: Callable[[], bytes]
 
 
 def pieces_of(change: Change) -> list[Piece]:
     """Removals come first."""
-    pieces = []
-    ids = change.removed
-    if ids is not None:
-        cuts = _cuts(len(ids), 8, ids.str.len_bytes().to_numpy() if ids.dtype == pl.String else None)
-        pieces += [Piece(True, len(ids[rows]), partial(_encode_ids, ids[rows])) for rows in cuts]
+    removals = [change.removed[rows] for rows in _cuts(len(change.removed), 8, None)]
+    pieces = [Piece(True, len(each), int(each.min()), int(each.max()), each.astype("<i8").tobytes) for each in removals]
     table = change.added
     if table is not None:
         cuts = _cuts(len(table), _fixed_bytes(table), table.text_bytes())
-        parts = [table] if len(cuts) == 1 else map(table.take, cuts)
-        pieces += [Piece(False, len(part), partial(to_parquet, part)) for part in parts]
+        pieces += map(piece_of, [table] if len(cuts) == 1 else map(table.take, cuts))
     return pieces
+
+
+def piece_of(table: Table) -> Piece:
+    assert table.arrivals is not None
+    return Piece(False, len(table), int(table.arrivals.min()), int(table.arrivals.max()), partial(_encode, table))
 
 
 def pieces_of_model(model: Model) -> list[Piece]:
     """All of a model's rows, without a second copy of them in memory."""
+    rows = model.rows
 
     def encode(run: slice) -> bytes:
         with work.temporarily():
-            return to_parquet(model.rows.table_of(run))
+            return _encode(rows.table_of(run))
 
-    return [Piece(False, run.stop - run.start, partial(encode, run)) for run in model.rows.runs(CHUNK_BYTES)]
+    runs = rows.runs(CHUNK_BYTES)
+    ends = rows.arrivals(rows.at(np.array([[run.start, run.stop - 1] for run in runs]))).tolist()
+    return [
+        Piece(False, run.stop - run.start, first, last, partial(encode, run))
+        for run, (first, last) in zip(runs, ends, strict=True)
+    ]
 
 
 def _fixed_bytes(table: Table) -> int:
@@ -64,32 +72,42 @@ def _cuts(n_rows: int, row_bytes: int, text_bytes: np.ndarray | None) -> list[sl
     return list(map(slice, starts, [*starts[1:], n_rows]))
 
 
-def _encode_ids(ids: pl.Series) -> bytes:
-    written = io.BytesIO()
-    ids.to_frame("id").write_parquet(written, compression="uncompressed", statistics=False)
-    return written.getvalue()
+def _encode(table: Table) -> bytes:
+    """Arrivals that count up from the chunk's first need no column."""
+    assert table.arrivals is not None
+    return to_parquet(replace(table, arrivals=None) if (np.diff(table.arrivals) == 1).all() else table)
 
 
-def decode(removes: bool, data: bytes, schema: Schema) -> Change:
+def decode(removes: bool, first: int, data: bytes, schema: Schema) -> Change:
     if removes:
-        return Change(removed=pl.read_parquet(io.BytesIO(data)).to_series())
-    return Change(added=from_parquet(data, schema))
+        return Change(removed=np.frombuffer(data, "<i8"))
+    table = from_parquet(data, schema)
+    return Change(replace(table, arrivals=first + np.arange(len(table))) if table.arrivals is None else table)
 
 
-def combine(changes: Sequence[Change], *, distinct: bool = False) -> Change:
-    """One change with the effect of these, each of which either adds or removes. `distinct` says no id repeats.
+def combine(changes: Sequence[Change]) -> Change:
+    """One change with the effect of these: all their removals, and the added rows that no later one removes.
 
-    Only the last mention of an id counts. So the result may also be applied to rows that have had some of the changes
-    already, which lets a replica catch up from any version that a folded segment spans.
+    The result may also be applied to rows that have had some of the changes already, which lets a replica catch up
+    from any version that a folded segment spans.
     """
-    if not distinct and len(changes) > 1:
-        changes = _last_mentions(changes)
-    added = [change.added for change in changes if change.added is not None]
-    removed = [change.removed for change in changes if change.removed is not None]
-    return Change(concatenate(added) if added else None, pl.concat(removed) if removed else None)
+    removals = [change.removed for change in changes]
+    steps = np.repeat(np.arange(len(changes)), list(map(len, removals)))[::-1]
+    removed, lasts = np.unique(np.concatenate([Change().removed, *removals])[::-1], return_index=True)
+    added = []
+    for step, change in enumerate(changes):
+        table = change.added
+        if table is not None and len(removed):
+            assert table.arrivals is not None
+            places = removed.searchsorted(table.arrivals).clip(max=len(removed) - 1)
+            stays = (removed[places] != table.arrivals) | (steps[lasts[places]] <= step)
+            table = table if stays.all() else table.take(np.flatnonzero(stays))
+        if table is not None and len(table):
+            added.append(table)
+    return Change(concatenate(added) if added else None, removed)
 
 
-def batches(changes: Iterable[Change], most_bytes: float, *, distinct: bool = False) -> Iterator[Change]:
+def batches(changes: Iterable[Change], most_bytes: float) -> Iterator[Change]:
     """Changes combined up to a size. Numbers of different widths stay apart, so that one row does not widen all."""
     run: list[Change] = []
     size = 0
@@ -100,13 +118,13 @@ def batches(changes: Iterable[Change], most_bytes: float, *, distinct: bool = Fa
         own_widths = set() if table is None else {table.numbers.itemsize}
         limit = most_bytes if len(widths | own_widths) < 2 else WORTH_A_BLOCK
         if run and size + own_size > limit:
-            yield _drained(run, distinct)
+            yield _drained(run)
             size = 0
             widths = set()
         run.append(change)
         size += own_size
         widths |= own_widths
-    yield _drained(run, distinct)
+    yield _drained(run)
 
 
 def _size_of(table: Table) -> int:
@@ -114,27 +132,7 @@ def _size_of(table: Table) -> int:
     return len(table) * (_fixed_bytes(table) + INDEXING_BYTES) + (0 if text_bytes is None else int(text_bytes.sum()))
 
 
-def _drained(run: list[Change], distinct: bool) -> Change:
-    combined = combine(run, distinct=distinct)
+def _drained(run: list[Change]) -> Change:
+    combined = combine(run)
     run.clear()
     return combined
-
-
-def _last_mentions(changes: Sequence[Change]) -> list[Change]:
-    ids = [_ids_in(change) for change in changes]
-    last = pl.concat(ids, rechunk=True).is_last_distinct().to_numpy()
-    masks = np.split(last, np.cumsum([len(each) for each in ids[:-1]]))
-    return [_only(change, mask) for change, mask in zip(changes, masks, strict=True) if mask.any()]
-
-
-def _ids_in(change: Change) -> pl.Series:
-    ids = change.added.ids if isinstance(change.added, Table) else change.removed
-    assert ids is not None
-    return ids
-
-
-def _only(change: Change, mask: np.ndarray) -> Change:
-    if mask.all():
-        return change
-    rows = np.flatnonzero(mask)
-    return Change(removed=_ids_in(change)[rows]) if change.added is None else Change(added=change.added.take(rows))

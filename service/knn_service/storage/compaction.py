@@ -12,19 +12,16 @@ import sqlalchemy as sa
 from knn_service import work
 from knn_service.model import Model
 from knn_service.storage.changes import CHUNK_BYTES, pieces_of, pieces_of_model
-from knn_service.storage.schema import ABANDONED, chunks, clock, models, segments
+from knn_service.storage.schema import ABANDONED, LOCK, chunks, models, segments
 from knn_service.storage.segments import Chunks, abandon
 from knn_service.storage.states import read_stored_state
 from knn_service.storage.store import Store
 
-DEAD_SHARE = 0.25  # of the live rows; a deleted row counts twice, as a row and as its removal
+DEAD_SHARE = 0.25  # of the live rows; a deleted row counts as its removal and, until it is erased, as a row
 FOLD_AT = 16  # segments
 SMALL_SEGMENT = 64 << 10
 SWEEP_SECONDS = 10
 CHUNKS_AT_ONCE = 8
-
-# Takes the lock that every write to a model takes, without announcing a change.
-_LOCK = clock.update().values(tick=clock.c.tick)
 
 
 class Compactor:
@@ -35,13 +32,13 @@ class Compactor:
         self._database = store.database
         self._swept_at = time.monotonic()
 
-    def compact(self, model_id: str, version: int, model: Model, *, quiet: bool = False) -> None:
-        """Rewrite the model if enough stored rows are dead, or any of a quiet one. Otherwise fold small segments."""
+    def compact(self, model_id: str, version: int, model: Model) -> None:
+        """Rewrite the model if enough stored rows are dead. Otherwise fold small segments."""
         listed = sa.select(segments).where(segments.c.model_id == model_id).order_by(segments.c.version)
         with self._database.reading() as connection:
             found = connection.execute(listed).all()
         dead = sum(row.n_rows for row in found if row.version <= version) - model.n_rows
-        if dead > (0 if quiet and found and found[-1].version <= version else DEAD_SHARE * model.n_rows):
+        if dead > DEAD_SHARE * model.n_rows:
             self._rewrite(model_id, version, model)
         elif len(found) > FOLD_AT:
             for run in _runs(found[1:]):
@@ -52,25 +49,25 @@ class Compactor:
         with self._store.staging(pieces_of_model(model)) as segment:
             segment.finish()
             with self._database.writing() as connection:
-                connection.execute(_LOCK)
-                if connection.execute(older.values(base_version=version)).rowcount:
+                connection.execute(LOCK)
+                if connection.execute(older.values(base_version=version, **_unerased_after(version))).rowcount:
                     abandon(connection, segments.c.model_id == model_id, segments.c.version <= version)
                     segment.attach(connection, model_id, version)
         self._store.has_garbage = True
 
     def _fold(self, model_id: str, run: Sequence[sa.Row[Any]]) -> None:
         which = (segments.c.model_id == model_id) & segments.c.version.between(run[0].version, run[-1].version)
-        keys = sa.select(segments.c.key).where(which)
-        expected = {row.key for row in run}
+        sizes = sa.select(segments.c.key, segments.c.n_rows).where(which)  # which erasure lowers
+        expected = {(row.key, row.n_rows) for row in run}
         with self._database.reading() as connection:
-            if set(connection.scalars(keys)) != expected:
+            if set(connection.execute(sizes)) != expected:
                 return
             change = Chunks(connection, which, read_stored_state(connection, model_id).columns).combined()
         with self._store.staging(pieces_of(change)) as segment:
             segment.finish()
             with self._database.writing() as connection:
-                connection.execute(_LOCK)
-                if set(connection.scalars(keys)) == expected:
+                connection.execute(LOCK)
+                if set(connection.execute(sizes)) == expected:
                     connection.execute(segments.delete().where(which))
                     segment.attach(connection, model_id, run[-1].version)
 
@@ -89,7 +86,7 @@ class Compactor:
             if not connection.execute(sa.select(segments.c.key).where(*expired).limit(1)).first():
                 return
         with self._database.writing() as connection:
-            connection.execute(_LOCK)
+            connection.execute(LOCK)
             abandon(connection, *expired)
             found = connection.execute(sa.select(chunks.c.segment, chunks.c.place).join(segments).where(*garbage)).all()
         one = chunks.delete().where(chunks.c.segment == sa.bindparam("key"), chunks.c.place == sa.bindparam("at"))
@@ -97,11 +94,17 @@ class Compactor:
             work.checkpoint()
             with self._database.writing() as connection:
                 connection.execute(one, [{"key": key, "at": place} for key, place in sorted(found[some])])
+            self._database.shrink(busy=True)
         with self._database.writing() as connection:
-            connection.execute(_LOCK)
+            connection.execute(LOCK)
             connection.execute(
                 segments.delete().where(*garbage, ~sa.exists().where(chunks.c.segment == segments.c.key))
             )
+
+
+def _unerased_after(version: int) -> dict[str, Any]:
+    """A rewrite from memory may bring back rows that a later write removed, and that had been erased."""
+    return {"erased_version": version, "removed_version": sa.func.nullif(models.c.version, version)}
 
 
 def _runs(found: Sequence[sa.Row[Any]]) -> list[list[sa.Row[Any]]]:

@@ -26,6 +26,8 @@ clock = sa.Table(
     sa.Column("n_models", sa.BigInteger, nullable=False),
     sa.Column("only", sa.Integer, primary_key=True, autoincrement=False),
 )
+# Takes the lock that every write to a model takes, without announcing a change.
+LOCK = clock.update().values(tick=clock.c.tick)
 
 # A deleted model keeps its row, with no summary or state, so that its versions are never used again.
 models = sa.Table(
@@ -42,6 +44,8 @@ models = sa.Table(
     sa.Column("state", sa.Text),  # without its large parts
     sa.Column("reserved_by", sa.String(32)),  # the process that is to write next, because it lost a race
     sa.Column("reserved_until", sa.Float),  # seconds since 1970
+    sa.Column("removed_version", sa.BigInteger, index=True),  # of the last removal, until its rows are erased
+    sa.Column("erased_version", sa.BigInteger, nullable=False, server_default="0"),  # up to which they all are
     sa.Index("ix_knn_models_live", "live", "id"),
 )
 
@@ -68,10 +72,12 @@ segments = sa.Table(
 )
 
 chunks = sa.Table(
-    "knn_chunks",
+    "knn_row_chunks",
     metadata,
     sa.Column("segment", sa.String(32), sa.ForeignKey(segments.c.key, ondelete="CASCADE"), primary_key=True),
     sa.Column("place", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("removes", sa.Boolean, nullable=False),  # ids to remove, as opposed to rows to add
-    sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Column("removes", sa.Boolean, nullable=False),  # the arrivals of rows to remove, as opposed to rows to add
+    sa.Column("first_arrival", sa.BigInteger, nullable=False),
+    sa.Column("last_arrival", sa.BigInteger, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),  # last, since SQLite reads through it to reach a later column
 )

@@ -23,7 +23,7 @@ INLINE_CHUNKS = 2  # a segment of no more chunks is written in the transaction t
 
 _NEW_SEGMENT = segments.insert()
 _NEW_CHUNK = chunks.insert()
-_CHUNK = sa.select(chunks.c.removes, chunks.c.data).where(
+_CHUNK = sa.select(chunks.c.removes, chunks.c.first_arrival, chunks.c.data).where(
     chunks.c.segment == sa.bindparam("key"), chunks.c.place == sa.bindparam("place")
 )
 
@@ -34,6 +34,7 @@ class Segment:
     def __init__(self, database: Database, pieces: Sequence[Piece]) -> None:
         self._database = database
         self._pieces = pieces
+        self.removes = any(piece.removes for piece in pieces)
         self._key = uuid.uuid4().hex
         self._n_bytes = 0
         self._encoded: list[dict[str, Any]] = []
@@ -101,7 +102,7 @@ class Segment:
         if not piece.removes:
             self._database.check_room(len(data))
         self._n_bytes += len(data)
-        return {"segment": self._key, "place": place, "removes": piece.removes, "data": data}
+        return {"segment": self._key, "place": place, **chunk_values(piece, data)}
 
     def _row(self, model_id: str | None, version: int) -> dict[str, Any]:
         sizes = {"n_rows": sum(piece.n_rows for piece in self._pieces), "n_bytes": self._n_bytes}
@@ -111,6 +112,10 @@ class Segment:
         leased = (segments.c.key == self._key, segments.c.model_id.is_(None), segments.c.expires != ABANDONED)
         if not connection.execute(segments.update().where(*leased).values(values)).rowcount:
             raise Unavailable("The database was away for too long during the upload; send it again.")
+
+
+def chunk_values(piece: Piece, data: bytes) -> dict[str, Any]:
+    return {"removes": piece.removes, "first_arrival": piece.first, "last_arrival": piece.last, "data": data}
 
 
 def _lease() -> int:
@@ -126,21 +131,19 @@ class Chunks:
         self._connection = connection
         self._schema = schema
         self._found = connection.execute(listed).all()
-        sizes = {row.key: row.n_bytes for row in self._found}
-        self.nbytes = sum(sizes.values())
-        self.are_distinct = len(sizes) == 1
+        self.nbytes = sum({row.key: row.n_bytes for row in self._found}.values())
 
     def __iter__(self) -> Iterator[Change]:
         for row in self._found:
             work.checkpoint()
-            removes, data = self._connection.execute(_CHUNK, {"key": row.key, "place": row.place}).one()
+            chunk = self._connection.execute(_CHUNK, {"key": row.key, "place": row.place}).one()
             with work.temporarily():
-                change = decode(removes, data, self._schema)
+                change = decode(*chunk, self._schema)
             yield change
 
     def combined(self) -> Change:
         work.reserve(2 * self.nbytes)
-        return combine(list(self), distinct=self.are_distinct)
+        return combine(list(self))
 
 
 def abandon(connection: sa.Connection, *which: sa.ColumnElement[bool]) -> None:

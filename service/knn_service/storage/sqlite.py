@@ -21,6 +21,9 @@ SMALL_LOG = 4 << 20
 LARGE_LOG = 64 << 20
 SPARE_BYTES = 1 << 20  # always left free, so that a model can still be deleted
 PAGES_AT_ONCE = 256
+LOG_SECONDS = 5  # for which the log may hold pages as they were before a delete
+EMPTY_LOG = 2 * PAGE_BYTES
+ZEROING_BYTES = 2 * LARGE_LOG  # of free disk, below which freed pages are only cut off the file
 # A quota or a limit on file size is reported as a failed write.
 _FULL = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE}
 
@@ -39,11 +42,12 @@ class Sqlite(Database):
         )
         self._writer = threading.Lock()  # SQLite's own waiting polls, ever more slowly
         self._log_holds_savings = False  # the file gets shorter only when the log is copied into it
+        self._log_emptied_at = 0.0
 
     def _configure(self, connection: sqlite3.Connection) -> None:
         # `shrink` copies the log into the file, so that no request waits for that.
         log = ("wal_autocheckpoint=0", "journal_size_limit=0")
-        for setting in ("synchronous=FULL", "fullfsync=ON", "foreign_keys=ON", "secure_delete=FAST", *log):
+        for setting in ("synchronous=FULL", "fullfsync=ON", "foreign_keys=ON", *log):
             connection.execute(f"PRAGMA {setting}")
 
     def _is_full(self, error: BaseException | None) -> bool:
@@ -62,6 +66,7 @@ class Sqlite(Database):
         """Once one write has waited in vain, those behind it do not wait too."""
         driver: Any = connection.connection.driver_connection
         driver.execute(f"PRAGMA busy_timeout={seconds * 1000}")
+        driver.execute(f"PRAGMA secure_delete={'ON' if self._free_bytes() > ZEROING_BYTES else 'FAST'}")
         try:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             self.is_locked = False
@@ -105,7 +110,10 @@ class Sqlite(Database):
         freed = 0 if busy else self._free_pages(step)
         self._log_holds_savings |= freed > 0
         savings_due = self._log_holds_savings and not busy and freed < PAGES_AT_ONCE
-        if savings_due or self._log_bytes() > (LARGE_LOG if busy else SMALL_LOG):
+        most = LARGE_LOG if busy else SMALL_LOG
+        if time.monotonic() > self._log_emptied_at + LOG_SECONDS:
+            most = EMPTY_LOG
+        if savings_due or self._log_bytes() > most:
             self._empty_log()
         return freed == step
 
@@ -130,8 +138,11 @@ class Sqlite(Database):
             _, pages, copied = other.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
         if pages == copied:
             self._log_holds_savings = False
+            size = self._log_bytes()
             with self.writing() as connection:
                 connection.exec_driver_sql("PRAGMA user_version=0")
+            if self._log_bytes() <= EMPTY_LOG or self._log_bytes() < size:
+                self._log_emptied_at = time.monotonic()
 
     def _log_bytes(self) -> int:
         with suppress(FileNotFoundError):

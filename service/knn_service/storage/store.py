@@ -12,7 +12,7 @@ import orjson
 import sqlalchemy as sa
 
 from knn_service import work
-from knn_service.model import Model, summarize
+from knn_service.model import Model, assemble, rebase, replay, summarize
 from knn_service.storage.changes import Piece, batches
 from knn_service.storage.opening import open_database
 from knn_service.storage.records import Head, Loaded, News, Stored, Write
@@ -63,8 +63,8 @@ class Store:
         if stored is None:
             return None
         if known and not stored.whole:
-            return Loaded(stored.head, known.replay(stored.changes[0], stored.state), whole=False)
-        return Loaded(stored.head, Model.assemble(stored.state, stored.changes), whole=True)
+            return Loaded(stored.head, replay(known, stored.changes[0], stored.state), whole=False)
+        return Loaded(stored.head, assemble(stored.state, stored.changes), whole=True)
 
     def load_in_batches(self, model_id: str, batch_bytes: int) -> Loaded | None:
         """`load` with little memory beside the model's own, at the price of a slower search."""
@@ -74,7 +74,7 @@ class Store:
                 return None
             state = read_stored_state(connection, model_id)
             found = Chunks(connection, segments.c.model_id == model_id, state.columns)
-            model = Model.assemble(state, batches(found, batch_bytes, distinct=found.are_distinct))
+            model = assemble(state, batches(found, batch_bytes))
         return Loaded(Head(*row[:-1]), model, whole=True)
 
     def rebase(self, model_id: str, version: int, source: Model, refitted: Model) -> Loaded | None:
@@ -84,7 +84,7 @@ class Store:
             return None
         if stored.state.choices != source.state.choices or stored.state.columns != source.schema:
             return None
-        return Loaded(stored.head, refitted.rebase(stored.changes[0], stored.state), whole=False)
+        return Loaded(stored.head, rebase(refitted, stored.changes[0], stored.state), whole=False)
 
     def _read(self, model_id: str, known_version: int) -> Stored | None:
         """As little as brings a model from `known_version`, or from nothing with 0, up to date."""
@@ -98,7 +98,7 @@ class Store:
             found = Chunks(connection, which, state.columns)
             if whole:
                 work.reserve(2 * found.nbytes)
-                changes = list(batches(found, math.inf, distinct=found.are_distinct))
+                changes = list(batches(found, math.inf))
                 work.reserve(-found.nbytes)
             else:
                 changes = [found.combined()]
@@ -156,6 +156,8 @@ class Store:
         head = write.head
         if segment:
             segment.finish()
+        if segment and segment.removes:
+            values["removed_version"] = head.version
         with self.database.writing() as connection:
             connection.execute(_TICK, {"gained": write.models_gained})
             tick, count = connection.execute(_CLOCK).one()
@@ -181,6 +183,7 @@ def _values(write: Write) -> dict[str, Any]:
     values["state"] = model and small_part(model.state)
     if write.whole:
         values |= {"base_version": head.version, "live": head.live, "created_at": head.created_at}
+        values |= {"removed_version": None, "erased_version": head.version}
     return values
 
 

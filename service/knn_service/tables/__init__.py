@@ -4,9 +4,10 @@ A reader turns its format into an `UntypedTable`: cells, names, and a way to poi
 after the readers, once: `infer_table` infers a schema from the cells, and `apply_schema` reads them by a stored one.
 """
 
+from knn_service.tables.conventions import Conventions
+from knn_service.tables.inference.amounts import amounts_in, as_amounts, may_be_either_order
 from knn_service.tables.inference.apply_schema import Purpose, apply_schema
 from knn_service.tables.inference.infer_table import infer_table
-from knn_service.tables.inference.instants import as_instants, holds_dates
 from knn_service.tables.inference.labels import in_own_spelling
 from knn_service.tables.names import is_identifier_name, is_index_name, item_names, list_name
 from knn_service.tables.notices import sentence_of
@@ -47,6 +48,7 @@ __all__ = [
     "TRUTH_VALUES",
     "ColumnSurvey",
     "ColumnarFile",
+    "Conventions",
     "Feature",
     "FeatureType",
     "File",
@@ -61,8 +63,9 @@ __all__ = [
     "Source",
     "Survey",
     "Table",
+    "amounts_in",
     "apply_schema",
-    "as_instants",
+    "as_amounts",
     "category_text",
     "coded_number",
     "concatenate",
@@ -71,7 +74,6 @@ __all__ = [
     "from_export",
     "from_parquet",
     "gunzip",
-    "holds_dates",
     "in_own_spelling",
     "infer_table",
     "is_file_type",
@@ -81,6 +83,7 @@ __all__ = [
     "item_names",
     "later_source_of",
     "list_name",
+    "may_be_either_order",
     "opened",
     "plain",
     "plain_cells",

@@ -34,9 +34,9 @@ def source_of(rows: Any, options: ReadOptions, labels: Any = None, row_ids: Any 
     return InMemory(table, label_values, id_values, options.feature_names, options.conventions)
 
 
-def later_source_of(rows: Any, options: ReadOptions, schema: Schema, labels: Any = None) -> Source:
+def later_source_of(rows: Any, options: ReadOptions, schema: Schema, labels: Any = None, row_ids: Any = None) -> Source:
     """Rows for a fitted model. An array has the model's features, or all the columns that the training array had."""
-    source = source_of(rows, options, labels)
+    source = source_of(rows, options, labels, row_ids)
     if not isinstance(source, JsonRows | InMemory):
         return source
     names = options.feature_names or _numbered_columns(schema)
@@ -63,7 +63,7 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, float):
         return None if value != value else float(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}

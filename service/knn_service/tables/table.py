@@ -78,6 +78,7 @@ class Schema(BaseModel):
     rules: Literal[1, 2] = RULES  # see `Conventions`
     had_written_numbers: bool = False  # as text in the training rows, so that a JSON body may have them too
     missing: tuple[str, ...] = ()  # the caller's own markers
+    day_first: bool | None = None  # as the caller said, for dates that are stored as text
     markers: dict[str, Markers] = {}  # by column
     label_markers: Markers | None = None
 
@@ -99,6 +100,11 @@ class Schema(BaseModel):
         """Each feature's place among the numeric features followed by the categorical ones."""
         places = {feature.name: place for place, feature in enumerate((*self.numeric, *self.categorical))}
         return [places[name] for name in self.names]
+
+    @cached_property
+    def by_name(self) -> dict[str, tuple[int, Feature]]:
+        """Each feature, after its entry in `places`."""
+        return {feature.name: (place, feature) for place, feature in zip(self.places, self.features, strict=True)}
 
     @cached_property
     def coded(self) -> dict[int, Feature]:
@@ -130,6 +136,9 @@ class Table:
     weights: np.ndarray | None = None
     warnings: list[Notice] = field(default_factory=list)
     corrections: np.ndarray | None = None  # whether each row was added to a model with the learned metric
+    arrivals: np.ndarray | None = None  # of a model's rows: numbers that give their order, and are never used again
+    moves: np.ndarray | None = None  # how much earlier the row that each one replaced had arrived, or 0
+    left_out: dict[str, np.ndarray] = field(default_factory=dict)  # of rows to add: which did not send a column
     hashes: np.ndarray | None = None  # of the rows before their values were altered, to judge a feature by
     sent_rows: np.ndarray | None = None  # the sender's number for each row, if some had no label
     kept: dict[str, pl.Series] = field(default_factory=dict)
@@ -156,7 +165,15 @@ class Table:
             ids=rows_of(self.ids, rows),
             weights=rows_of(self.weights, rows),
             corrections=rows_of(self.corrections, rows),
+            arrivals=rows_of(self.arrivals, rows),
+            moves=rows_of(self.moves, rows),
         )
+
+    def in_order_of_arrival(self) -> Self:
+        assert self.arrivals is not None
+        if (self.arrivals[1:] > self.arrivals[:-1]).all():
+            return self
+        return self.take(self.arrivals.argsort(kind="stable"))
 
 
 def rows_of(column: Any, rows: np.ndarray | slice) -> Any:
@@ -171,9 +188,6 @@ def concatenate(tables: list[Table]) -> Table:
     first = tables[0]
     if len(tables) == 1:
         return first
-    weights = None
-    if first.weights is not None:
-        weights = np.concatenate([table.weights for table in tables if table.weights is not None])
     return Table(
         first.schema,
         np.concatenate([table.numbers for table in tables]),
@@ -181,14 +195,15 @@ def concatenate(tables: list[Table]) -> Table:
         tuple(map(pl.concat, zip(*(table.metadata for table in tables), strict=True))),
         pl.concat([table.labels for table in tables if table.labels is not None]),
         pl.concat([table.ids for table in tables if table.ids is not None]),
-        weights,
-        corrections=_corrections(tables),
+        **{name: _joined(tables, name) for name in ("weights", "corrections", "arrivals", "moves")},
     )
 
 
-def _corrections(tables: list[Table]) -> np.ndarray | None:
-    if all(table.corrections is None for table in tables):
+def _joined(tables: list[Table], name: str) -> Any:
+    """An array that is 0 for the rows of a table that lacks it."""
+    arrays = [getattr(table, name) for table in tables]
+    if all(array is None for array in arrays):
         return None
     return np.concatenate(
-        [np.zeros(len(each), bool) if each.corrections is None else each.corrections for each in tables]
+        [np.zeros(len(table), bool) if array is None else array for table, array in zip(tables, arrays, strict=True)]
     )

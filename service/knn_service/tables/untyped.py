@@ -258,6 +258,7 @@ class UntypedTable:
     index_names: Sequence[str] = ()  # the columns that were a pandas index
     sheets: Sequence[str] = ()  # of a workbook, and the one that was read
     sheet: str | None = None
+    left_out: dict[str, np.ndarray] = field(default_factory=dict)  # for metadata: which objects lack the key
 
     @classmethod
     def of_column(cls, column: Column) -> Self:
@@ -274,6 +275,7 @@ class UntypedTable:
             columns={name: column.take(rows) for name, column in self.columns.items()},
             labels=self.labels and self.labels.take(rows),
             ids=self.ids and self.ids.take(rows),
+            left_out={name: flags[rows] for name, flags in self.left_out.items()},
         )
 
     def column(self, name: str, field: str) -> Column:

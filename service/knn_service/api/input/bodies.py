@@ -37,8 +37,12 @@ class Upload(Generic[Checked]):
 
     def take(self) -> Source:
         """The rows, which are forgotten here so that a large body is freed as soon as it has been read."""
-        source = self.source
+        source = self.take_any()
         assert source is not None
+        return source
+
+    def take_any(self) -> Source | None:
+        source = self.source
         self.source = None
         return source
 
@@ -129,7 +133,7 @@ def _validated_beside_rows(schema: type[Checked], sent: dict[str, Any], *, is_sm
     return validated(schema, fields)
 
 
-@lru_cache(256)
+@lru_cache(4096)
 def _remembered(schema: type[BaseModel], text: bytes) -> Any:
     return validated(schema, orjson.loads(text))
 

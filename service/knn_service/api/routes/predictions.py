@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 from fastapi import APIRouter
 
 from knn_service.api.context.request import Call, CurrentCall, ModelId
@@ -16,7 +17,7 @@ from knn_service.api.routes.shortcut import answer_on_loop
 from knn_service.api.schemas.requests import MAX_SAMPLE, NeighborsRequest, PredictRequest, PreviewRequest
 from knn_service.api.schemas.responses import NeighborLists, Predictions
 from knn_service.media_types import CSV, JSON, NPY, NPZ, PARQUET
-from knn_service.model import Choices, Queries
+from knn_service.model import Queries, find_ids
 from knn_service.predict import Predictor
 from knn_service.registry import Entry
 from knn_service.tables import JsonRows
@@ -47,7 +48,7 @@ async def preview(call: CurrentCall, model_id: ModelId) -> Reply:
     """Predict with other settings, on at most 5,000 of the training rows. Nothing is stored."""
     upload = await read_upload(call, PreviewRequest)
     entry = await call.entry(model_id, upload.fields.min_version)
-    trial = await call.run(call.context.lanes.long, _refitted, entry, upload.fields.settings)
+    trial = await call.run(call.context.lanes.long, _refitted, entry, upload.fields)
     media_type = preferred(call.headers.get(b"accept"), PREDICTION_FILES)
     return await _answer_in_lanes(call, trial, upload, media_type)
 
@@ -70,7 +71,7 @@ async def _answer(
 async def _answer_in_lanes(call: Call, entry: Entry, upload: Upload, media_type: str) -> Reply:
     predictor = Predictor(entry.model, upload.fields)
     lanes = call.context.lanes
-    queries = await call.run(lanes.for_size(upload.size), lambda: predictor.read(upload.take(), entry.id))
+    queries = await call.run(lanes.for_size(upload.size), lambda: predictor.read(upload.take_any(), entry.id))
     lane = lanes.for_cost(predictor.cost(len(queries.points)))
     reply = await call.run(lane, _reply, entry, predictor, queries, media_type, call.context.settings.max_response)
     call.context.metrics.count_rows(len(queries.points))
@@ -86,5 +87,8 @@ def _reply(entry: Entry, predictor: Predictor, queries: Queries, media_type: str
     return Reply([data], content_type, headers=headers)
 
 
-def _refitted(entry: Entry, changes: Choices) -> Entry:
-    return replace(entry, model=entry.model.refit(changes, entry.model.rows.sample(MAX_SAMPLE)))
+def _refitted(entry: Entry, request: PreviewRequest) -> Entry:
+    rows = entry.model.rows
+    asked = find_ids(rows, request.ids or ())
+    sample = rows.in_order(np.union1d(rows.sample(MAX_SAMPLE), asked[asked >= 0]))
+    return replace(entry, model=entry.model.refit(request.settings, sample))

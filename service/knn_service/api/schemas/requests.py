@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, Strict, WithJsonSchema, model_validator
 
-from knn_service.model import Choices, FitOptions, LabeledRowOptions
+from knn_service.model import Choices, FitOptions, LabeledRowOptions, Where
 from knn_service.predict import PredictOptions, SearchOptions
 from knn_service.quality.options import ScoreOptions, SuspectOptions, TuneOptions
 from knn_service.registry import ID_PATTERN
@@ -52,7 +52,9 @@ class FitRequest(FitOptions, AddRequest):
 class QueryRows(ReadOptions):
     """Rows to ask a model about."""
 
-    rows: RowList = Field(description="Arrays in the order of the model's features, or objects keyed by their names.")
+    rows: RowList | None = Field(
+        None, description="Arrays in the order of the model's features, or objects keyed by their names. Or give `ids`."
+    )
 
 
 class NeighborsRequest(AtVersion, SearchOptions, QueryRows):
@@ -108,9 +110,21 @@ class RowsQuery(PageQuery, ReadQuery):
     """A page of training rows, or a sample."""
 
     sample: int | None = Field(None, ge=1, le=MAX_SAMPLE, description="A fixed random sample instead of a page.")
+    id: Annotated[list[str], Field(max_length=MAX_PAGE)] | None = Field(
+        None, description="Only this row; repeat it for more."
+    )
+    where: str | None = Field(None, description="Only rows that meet these conditions, as JSON text.")
+
+
+class RowFilter(Frozen):
+    """The `where` of a query string, once it has been parsed."""
+
+    where: Where | None = None
 
 
 class DeleteRowsQuery(Frozen):
     """The rows to remove."""
 
-    id: list[str] = Field(min_length=1, description="The id of a row to remove; repeat it for more.")
+    id: list[str] = Field(
+        min_length=1, max_length=MAX_PAGE, description="The id of a row to remove; repeat it for more."
+    )

@@ -195,6 +195,19 @@ class RowsChanged(AboutModel):
     """A model after a write to its rows."""
 
     n_rows: int
+    warnings: list[Notice] = []
+
+
+class RowsDeleted(RowsChanged):
+    """A model after rows were removed."""
+
+    n_deleted: int
+
+
+class RowsEdited(RowsChanged):
+    """A model after rows were given new values."""
+
+    n_changed: int
 
 
 class RowsAdded(RowsChanged):
@@ -203,13 +216,13 @@ class RowsAdded(RowsChanged):
     n_added: int
     n_replaced: int = Field(description="Rows that took the place of one with the same id.")
     row_ids: list[RowId]
-    warnings: list[Notice] = []
 
 
 class RowPage(RowsChanged):
     """A page or a sample of training rows."""
 
     rows: list[Row]
+    n_matching: int | None = Field(None, description="With `id` or `where`: the rows on all the pages.")
     next_cursor: str | None
 
 

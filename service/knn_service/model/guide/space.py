@@ -68,6 +68,12 @@ class Guide:
             work.in_parallel(fill, row_pieces((len(keys), 1), min(ROWS_AT_ONCE, -(-len(keys) // work.THREADS))))
         return points
 
+    def are_knots(self, keys: np.ndarray) -> np.ndarray:
+        """Whether the guide stores each of these very values."""
+        offsets, knots, *_ = self.state.arrays
+        slots = locate(np.ascontiguousarray(keys), self._n_numeric, offsets, knots)[0].T
+        return (knots[slots] == keys) & (slots > offsets[:-1])
+
     def effects(self, keys: np.ndarray) -> np.ndarray:
         """In regression, (rows, features): what the additive half of the guide owes to each feature, in labels."""
         offsets, knots, _, _, effects, *_ = self.state.arrays

@@ -50,6 +50,7 @@ def apply_schema(
     table = replace(_features(untyped, schema, model), labels=label_values)
     if purpose == "evaluate":
         return replace(table, sent_rows=untyped.origin.rows)
+    everywhere = np.ones(len(table), bool)
     return replace(
         table,
         schema=_with_literal_markers(schema, table),
@@ -57,6 +58,7 @@ def apply_schema(
         metadata=tuple(_metadata(untyped, name, schema, model) for name in schema.metadata),
         ids=_ids(untyped, schema, id_column, model),
         weights=labels.weights_in(untyped, schema.weight_column),
+        left_out=untyped.left_out | {name: everywhere for name in schema.metadata if name not in untyped.columns},
     )
 
 

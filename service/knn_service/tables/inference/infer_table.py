@@ -204,6 +204,7 @@ def _schema(untyped: UntypedTable, roles: Roles, typed: dict[str, Typed], label_
         decimal="," if untyped.origin.decimal == "," else None,
         had_written_numbers=_has_written_numbers(untyped, roles, features, label_values),
         missing=untyped.origin.conventions.missing,
+        day_first=untyped.origin.conventions.day_first,
         markers={name: each.markers for name, each in typed.items() if each.markers},
     )
 

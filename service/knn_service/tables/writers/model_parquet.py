@@ -74,6 +74,8 @@ def _frame(table: Table, *, exported: bool, as_seconds: Container[str] = ()) -> 
         columns[names["numbers"]] = pl.Series(table.numbers)
     columns |= zip(schema.metadata, table.metadata, strict=True)
     described = {"id": table.ids, "label": table.labels, "weight": table.weights, "correction": table.corrections}
+    if not exported:
+        described |= {"arrival": table.arrivals, "move": table.moves}
     return pl.DataFrame({names[part]: values for part, values in described.items() if values is not None} | columns)
 
 
@@ -92,7 +94,12 @@ def from_parquet(data: bytes, schema: Schema) -> Table:
     with reading("Parquet"):
         sizes.admit(sizes.of_parquet(data), NO_LIMIT)
         frame = pl.read_parquet(io.BytesIO(data))
-    return _table(frame, schema, np.uint8)
+    names = _own_names(schema)
+    columns = frame.to_dict()
+    arrivals, moves = (
+        columns[name].to_numpy() if name in columns else None for name in (names["arrival"], names["move"])
+    )
+    return replace(_table(frame, schema, np.uint8), arrivals=arrivals, moves=moves)
 
 
 def _table(frame: pl.DataFrame, schema: Schema, number_type: type[np.generic]) -> Table:
@@ -130,6 +137,8 @@ def _own_names(schema: Schema) -> dict[str, str]:
         "weight": schema.weight_column,
         "numbers": None,
         "correction": None,
+        "arrival": None,
+        "move": None,
     }
     names = {}
     for part, wish in wishes.items():

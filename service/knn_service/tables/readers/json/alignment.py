@@ -7,6 +7,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import orjson
 import polars as pl
 
@@ -55,6 +56,7 @@ class Shape:
     origin: Origin
     specimen: dict[str, Any] | None = None
     lists: dict[str, list[str]] = field(default_factory=dict)  # the columns that each list becomes
+    left_out: dict[str, np.ndarray] = field(default_factory=dict)  # as in `UntypedTable`
 
     def __post_init__(self) -> None:
         head = next(pieces(self.source.rows, long_integers=False))
@@ -62,6 +64,7 @@ class Shape:
             self._check_row(0, head[0])
         if self.specimen:
             head = [head[0] if isinstance(head[0], list) else self.specimen, self.specimen, *head]
+        self._n_rows = len(self.source.rows)
         self.positions = self._positions(head[0])
         self.needs_same_keys = self.wanted.features is None and not self.source.feature_names
         if self.wanted.features is None:
@@ -197,6 +200,10 @@ class Shape:
             extra = named.keys() - self.names - self.wanted.unmeasured
             if extra:
                 raise self._lacks(0, sorted(extra), f", which {self.origin.place(row).lower()} has")
+        for name in self.wanted.nested.difference(named):
+            if name not in self.left_out:
+                self.left_out[name] = np.zeros(self._n_rows, bool)
+            self.left_out[name][row] = True
         return list(map(named.get, self.names))
 
     def _items(self, row: int, name: str, value: Any) -> Any:

@@ -56,7 +56,7 @@ def _read_pieces(shape: Shape, in_matrix: list[str]) -> UntypedTable:
             builder.add(shape.cells(name, [row[place] for row in rows]))
     matrix = numbers.finish()
     columns = {name: builder.finish() for name, builder in others.items()}
-    return UntypedTable(shape.names, shape.origin, matrix, numbers.names, columns)
+    return UntypedTable(shape.names, shape.origin, matrix, numbers.names, columns, left_out=shape.left_out)
 
 
 def _move_out_of_matrix(
