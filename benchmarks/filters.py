@@ -6,6 +6,7 @@ FOLDER holds PostgreSQL with pgvector: `micromamba create -p FOLDER -c conda-for
 import argparse
 import http.client
 import io
+import logging
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -138,6 +139,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     programs = parser.parse_args().folder / "bin"
+    logging.disable(logging.WARNING)
     jit.warm_up()
     ours = in_process(KNN(**FIELDS).fit(FRAME).model_)
     scans = numpy_scans()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from knn_service.errors import Invalid
-from knn_service.model import describe
+from knn_service.model import Filter, describe
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -160,8 +160,8 @@ def test_where_keeps_to_matching_categories_and_metadata(fit):
     assert found(shop=[None, 7]) == ["v", "w", "y"]
     assert found(kind=None) == ["y"]
     assert found(shop="none such") == found(kind=[]) == []
-    with pytest.raises(Invalid, match="kind, shop"):
-        found(size=1)
+    with pytest.raises(Invalid, match="no column 'colour'"):
+        found(colour=1)
 
 
 def test_with_no_row_within_reach_the_prediction_is_null(fit):
@@ -188,14 +188,13 @@ def test_a_query_whose_distance_would_overflow_is_refused(fit, settings):
 
 def test_the_cost_of_a_filter_counts_the_work_that_it_has_not_done_yet(fit):
     model = fit([[row, "abc"[row % 3]] for row in range(900)], ["a"] * 900)
-    first = model.model.cost(1, 3, where={"x1": "a"})
+
+    def cost(value):
+        return Filter(model.model.rows, {"x1": value}).cost()
+
+    first = cost("a")
     model.predict([[0, "a"]], where={"x1": "a"})
-    assert (
-        first
-        > model.model.cost(1, 3, where={"x1": "b"})
-        > model.model.cost(1, 3, where={"x1": "a"})
-        == model.model.cost(1, 3)
-    )
+    assert first > cost("b") > cost("a") == 0
 
 
 def test_an_object_that_holds_the_whole_vector_takes_the_short_cut(fit):

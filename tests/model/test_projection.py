@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from knn_service.errors import Invalid
-from knn_service.model import RowChoice, delete_rows, export_model, import_model
+from knn_service.model import RowChoice, add_rows, delete_rows, export_model, import_model
 from knn_service.model.hashing import id_hashes
 from knn_service.quality import evaluate, evaluate_each
 from knn_service.tables import File

@@ -25,6 +25,8 @@ from knn_service.tables import (
     shown_category,
 )
 
+_ANY_NUMBER = Feature(name="", type="number")
+
 
 @dataclass(frozen=True)
 class StoredColumn:
@@ -65,7 +67,7 @@ class StoredColumn:
 
     def amounts_of(self, values: Sequence[Any]) -> list[float | None]:
         """A caller's values as this column's amounts, with None for one that is none."""
-        feature = self.feature or Feature(name=self.name, type="number")
+        feature = self.feature or _ANY_NUMBER
         amounts = [_plain_amount(feature, value) for value in values]
         odd = [place for place, amount in enumerate(amounts) if amount is None and values[place] is not None]
         if odd:

@@ -169,7 +169,7 @@ def _with_literal_markers(schema: Schema, table: Table) -> Schema:
 
 def _metadata(untyped: UntypedTable, name: str, schema: Schema, model: str) -> pl.Series:
     kind: Kind = schema.metadata[name]
-    if name not in untyped.columns:
+    if name not in untyped.columns or not untyped.columns[name].cells.count():
         return pl.Series(dtype=DTYPES[kind]).extend_constant(None, len(untyped))
     if kind == "text":
         column = missing.present(untyped.columns[name], schema.markers.get(name))
