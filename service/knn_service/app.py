@@ -17,6 +17,7 @@ from knn_service.api.context.request import Context
 from knn_service.api.middleware import Middleware
 from knn_service.registry import Registry
 from knn_service.settings import ServerSettings
+from knn_service.text import Pretrained
 
 log = logging.getLogger("knn_service")
 
@@ -26,9 +27,10 @@ def create_app(settings: ServerSettings, *, owns_process: bool = False) -> Middl
 
     With `owns_process`, all that the process grows by counts against the memory limit.
     """
+    encoder = Pretrained.load(settings.text_encoder) if settings.text_encoder else None
     registry = Registry.open(settings)
     lanes = Lanes.sized(settings.max_queue)
-    context = Context(settings, registry, lanes, Metrics(registry, lanes))
+    context = Context(settings, registry, lanes, Metrics(registry, lanes), encoder)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -37,6 +37,7 @@ from knn_service.tables import (
     ReadOptions,
     Source,
     apply_schema,
+    encoded_by,
     infer_table,
     later_source_of,
     list_name,
@@ -44,6 +45,7 @@ from knn_service.tables import (
     sentence_of,
     source_of,
 )
+from knn_service.text import Pretrained
 from knn_service.validation import no_such_field, validated
 
 log = logging.getLogger(__name__)
@@ -57,20 +59,24 @@ class KNN:
     """An exact k-nearest-neighbor classifier or regressor, which gives the same answers as the server.
 
     The keywords are the fields of fitting, such as `k`, `scaler` and `categorical`; None is a field's default.
+    `text_encoder` names a pretrained sentence model, as the server's flag does.
     Rows are a NumPy array, a pandas or polars frame, a list of lists or of dicts, or the path of a file.
     The `options` of a method are the fields of its route, such as `k` and `where`. Bad input is a ValueError.
     """
 
     _model: Model
+    _encoder: Pretrained | None  # which the model finds for as long as it is held
 
     def __init__(self, **params: Any) -> None:
         self.set_params(**_DEFAULTS | params)
 
     def fit(self, X: Any, y: Any = None, *, row_ids: Any = None) -> Self:
         """`y` has a label for each row, unless `label_column` names them."""
-        options = validated(FitOptions, _fields(self.get_params()))
+        options = validated(FitOptions, _fields(self.get_params() | {"text_encoder": None}))
         table = infer_table(source_of(X, options, y, row_ids), options.roles)
-        self._model = Model.fit(table, options.choices)
+        encoder = _encoder(self.get_params()["text_encoder"])
+        self._model = Model.fit(encoded_by(table, encoder), options.choices)
+        self._encoder = encoder
         _report(table.warnings, len(table.warnings))
         return self
 
@@ -160,10 +166,12 @@ class KNN:
         Path(path).write_bytes(export_model(self.model_))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
+    def load(cls, path: str | os.PathLike[str], *, text_encoder: str | os.PathLike[str] | None = None) -> Self:
         """The model in a file from `save` or from the server. Nothing is refitted."""
+        encoder = _encoder(text_encoder)
         model = _imported(Path(path).read_bytes())
-        loaded = cls(**model.state.choices.model_dump(), **_roles(model))
+        loaded = cls(**model.state.choices.model_dump(), **_roles(model), text_encoder=text_encoder)
+        loaded._encoder = encoder
         loaded._model = model
         return loaded
 
@@ -254,11 +262,13 @@ class KNN:
         state = vars(self).copy()
         if "_model" in state:
             state["_model"] = export_model(self._model)
+            state["_encoder"] = self._encoder and self._encoder.source
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(_DEFAULTS | state)
         if "_model" in state:
+            self._encoder = _encoder(state.get("_encoder"))
             self._model = _imported(state["_model"])
 
     def __repr__(self) -> str:
@@ -266,7 +276,7 @@ class KNN:
         return f"{type(self).__name__}({', '.join(given)})"
 
 
-_DEFAULTS = dict.fromkeys([*Choices.model_fields, *FitOptions.model_fields])
+_DEFAULTS = dict.fromkeys([*Choices.model_fields, *FitOptions.model_fields, "text_encoder"])
 # So that help(), editors and scikit-learn see each field as a keyword.
 KNN.__init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
     [
@@ -293,11 +303,15 @@ def _field(value: Any) -> Any:
 def _roles(model: Model) -> dict[str, Any]:
     """The keywords that give a new fit's columns the parts that they have in this model."""
     described = describe(model)
-    names = ("label_column", "weight_column", "categorical", "ordered", "metadata", "ignore", "missing")
+    names = ("label_column", "weight_column", "categorical", "text", "ordered", "metadata", "ignore", "missing")
     roles = {name: described[name] or None for name in names}
     roles["id_column"] = described["id_column"] if described["own_ids"] else None
     roles["numeric"] = [name for name in described["numeric"] if list_name(name) == name] or None
     return roles
+
+
+def _encoder(name: str | os.PathLike[str] | None) -> Pretrained | None:
+    return None if name is None else Pretrained.load(os.fspath(name))
 
 
 def _imported(data: bytes) -> Model:

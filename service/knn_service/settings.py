@@ -30,6 +30,9 @@ class ServerSettings(BaseSettings):
         gt=0,
         description="memory for all workers together, such as 4GB; by default 75% of the container's or machine's",
     )
+    text_encoder: str | None = Field(
+        None, description="a sentence model in ONNX for text columns: a folder, or its name on Hugging Face"
+    )
     max_queue: int = Field(256, ge=0, description="requests that may wait for a thread in each lane of a worker")
     root_path: str = Field("", description="the prefix under which a proxy serves this service, such as /knn")
     drain_seconds: int = Field(0, ge=0, le=3600, description="how long to keep taking requests after SIGTERM")

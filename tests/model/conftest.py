@@ -21,9 +21,7 @@ class Fitted:
 
     def explain(self, row, **options):
         queries = self.queries([row])
-        return explain(self.model.rows, self.vote([row], **options), queries.points, queries.values, 100)[0][
-            "neighbors"
-        ]
+        return explain(self.model.rows, self.vote([row], **options), queries, 100)[0]["neighbors"]
 
     def nearest(self, rows, **options):
         distances, numbers, *_ = self.vote(rows, **options).neighbors

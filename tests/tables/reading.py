@@ -29,8 +29,7 @@ def features(table):
     columns = zip(table.schema.numeric, table.numbers.T.tolist(), strict=True)
     numbers = {feature.name: [None if math.isnan(value) else value for value in values] for feature, values in columns}
     return numbers | {
-        feature.name: column.to_list()
-        for feature, column in zip(table.schema.categorical, table.categories, strict=True)
+        feature.name: column.to_list() for feature, column in zip(table.schema.categorical, table.texts, strict=True)
     }
 
 

@@ -10,7 +10,7 @@ from knn_service.model.formats import read_state
 from knn_service.model.model import NOT_REFITTED, PUT_OFF, Model, numbered
 from knn_service.model.paging import page
 from knn_service.model.prediction import Neighbors, Prediction
-from knn_service.model.queries import Queries
+from knn_service.model.queries import Queries, own_queries
 from knn_service.model.records import records
 from knn_service.model.settings import (
     MAX_K,
@@ -68,6 +68,7 @@ __all__ = [
     "import_model",
     "no_such_row",
     "numbered",
+    "own_queries",
     "page",
     "read_state",
     "rebase",

@@ -1,7 +1,7 @@
 """Rows that were indexed together. A block never changes, and successive versions of a model share it."""
 
-from collections.abc import Callable, Hashable
-from functools import cached_property
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,20 +9,21 @@ import polars as pl
 
 from knn_service import work
 from knn_service.errors import OutOfSpace
-from knn_service.matrices import row_slices
 from knn_service.model.guide.space import Guide
 from knn_service.model.lookup import Lookup
+from knn_service.model.prose import texts_in
 from knn_service.model.space import Space
 from knn_service.tables import Table
+from knn_service.tables.table import rows_of
+from knn_service.text import Terms
 
 LONG_TEXT = 1024  # bytes of a row
-CELLS_AT_ONCE = 1 << 20
 
 
 class Block:
     """Its rows are in order of arrival.
 
-    `targets` are class codes, or the labels as float64. `codes` has an array per categorical feature.
+    `targets` are class codes, or the labels as float64. `codes` has an array per textual feature.
     """
 
     scores = np.zeros(0, np.float32)  # under a guide, the first of each row's
@@ -52,10 +53,16 @@ class Block:
             values = np.column_stack([values, *narrow]).astype(np.result_type(values, np.float32, *narrow), copy=False)
         self.corrections = table.corrections
         self._n_numeric = space.n_numeric
-        points = self._guided_points(space.guide, values, keys, table.hashes) if space.guide else space.points(values)
+        with work.temporarily():
+            place = partial(self._placed, space.guide, values, keys, table.hashes) if space.guide else None
+            points = space.points(values, texts_in(table), table.vectors, place)
+        if not space.points_are_values:
+            work.reserve(2 * points.nbytes)
+        if space.guide:
+            self.scores = points[:, space.guide.scores.start].copy()
         space.check_directions(points, self.ids)
         self.index = space.index(points)
-        self._values = values if space.projected else None
+        self._values = None if space.points_are_values else values
         self.lookups: dict[tuple[Any, ...], Lookup] = {}
         self.readings: dict[Hashable, Any] = {}  # what `columns` has found out about stored text
         text_bytes = table.text_bytes()
@@ -63,19 +70,21 @@ class Block:
         self.longest_text = 0 if self.long_texts is None else int(self.long_texts.max())
         self.longest_name = self.longest_text and max(_longest(labels), _longest(self.ids))
 
-    def _guided_points(
-        self, guide: Guide, values: np.ndarray, keys: Callable[[np.ndarray], np.ndarray], hashes: np.ndarray | None
+    def _placed(
+        self,
+        guide: Guide,
+        values: np.ndarray,
+        keys: Callable[[np.ndarray], np.ndarray],
+        hashes: np.ndarray | None,
+        rows: slice,
+        terms: Sequence[Terms],
     ) -> np.ndarray:
-        work.reserve(8 * len(values) * len(guide.factors))
-        points = np.empty((len(values), len(guide.factors)), np.float32)
-        for rows in row_slices(values.shape, CELLS_AT_ONCE):
-            own = values[rows]
-            numbers = np.arange(rows.start, rows.stop)
-            own_keys = keys(self._with_gaps(own, numbers))
-            own_hashes = None if hashes is None else hashes[rows]
-            points[rows] = guide.training_points(own_keys, own, own_hashes, self.are_corrections(numbers))
-        self.scores = points[:, guide.scores.start].copy()
-        return points
+        numbers = np.arange(rows.start, rows.stop)
+        own_keys = keys(self._with_gaps(values[rows], numbers))
+        points = guide.training_points(
+            own_keys, values[rows], terms, rows_of(hashes, rows), self.are_corrections(numbers)
+        )
+        return points.astype(np.float32)
 
     def _with_gaps(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         values = values.astype(np.float64)

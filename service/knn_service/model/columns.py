@@ -14,16 +14,19 @@ from knn_service.model.rows import Rows
 from knn_service.tables import (
     DTYPES,
     TRUTH_VALUES,
-    Conventions,
     Feature,
     Kind,
-    amounts_in,
+    Schema,
+    amounts_by,
     as_amounts,
     category_text,
-    coded_number,
+    forms_of,
+    last_year_in,
     may_be_either_order,
     shown_category,
+    type_of,
 )
+from knn_service.tables.inference.amounts import Form
 
 _ANY_NUMBER = Feature(name="", type="number")
 
@@ -45,7 +48,8 @@ class StoredColumn:
     @property
     def key(self) -> tuple[Any, ...]:
         """Under which a block keeps what it has made of these cells."""
-        return (self.name, self.kind, self.feature and (self.feature.day_first, self.feature.last_year))
+        feature = self.feature
+        return (self.name, self.kind, feature and (feature.type, feature.day_first, feature.last_year))
 
     def of_all_rows(self) -> pl.Series:
         """In order of arrival."""
@@ -68,11 +72,13 @@ class StoredColumn:
     def amounts_of(self, values: Sequence[Any]) -> list[float | None]:
         """A caller's values as this column's amounts, with None for one that is none."""
         feature = self.feature or _ANY_NUMBER
-        amounts = [_plain_amount(feature, value) for value in values]
+        if self.kind == "integer":  # a float64 may not hold it
+            values = [shown_category(each, "integer") if isinstance(each, str) else each for each in values]
+        amounts = list(map(type_of(feature).plain, values))
         odd = [place for place, amount in enumerate(amounts) if amount is None and values[place] is not None]
         if odd:
             texts = pl.Series([category_text(values[place]).strip() for place in odd], dtype=pl.String)
-            for place, amount in zip(odd, as_amounts(texts, feature, self._conventions), strict=True):
+            for place, amount in zip(odd, as_amounts(texts, feature, self.rows.schema), strict=True):
                 amounts[place] = amount
         return amounts
 
@@ -88,7 +94,7 @@ class StoredColumn:
             self,
             kind="number",
             feature=feature,
-            cells=lambda block: as_amounts(self.cells(block), feature, self._conventions),
+            cells=lambda block: as_amounts(self.cells(block), feature, self.rows.schema),
         )
 
     def unread_text(self, field: str) -> str | None:
@@ -120,34 +126,31 @@ class StoredColumn:
         return rows.to_numpy(), texts.gather(rows)
 
     def _feature_of_text(self) -> Feature | None:
-        """As the first rows with any text show it. Later rows, or the model's own dates, may settle the order."""
-        found = [_reading(part.block, self.key, self._amounts_in) for part in self.rows.parts]
-        features = [feature for has_text, feature in found if has_text]
-        first = features[0] if features else None
-        if first is None or first.type != "datetime" or first.day_first is not None:
-            return first
-        orders = (each.day_first for each in (*features, *self.rows.schema.coded.values()) if each)
-        return first.model_copy(update={"day_first": next((each for each in orders if each is not None), None)})
+        """By the rows that are alive, so that a correction counts at once and replicas agree."""
+        counts = []
+        for part in self.rows.parts:
+            forms, totals = _reading(part.block, ("forms", self.name), self._forms)
+            counts.append(totals - np.bincount(forms[part.deleted], minlength=len(totals)))
+        feature = amounts_by(np.sum(counts, axis=0), self.name, self.rows.schema)
+        if feature is None or feature.type != "datetime":
+            return feature
+        fullest = self.rows.parts[int(np.argmax([each[Form.CLEAR :].sum() for each in counts]))].block
+        last_year = _reading(fullest, ("last year", self.name), lambda block: last_year_in(self.cells(block)))
+        return feature.model_copy(update={"last_year": last_year})
 
-    def _amounts_in(self, block: Block) -> tuple[bool, Feature | None]:
-        texts = self.cells(block)
-        return texts.count() > 0, amounts_in(self.name, texts, self._conventions)
+    def _forms(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        forms = forms_of(self.cells(block))
+        return forms, np.bincount(forms, minlength=len(Form))
 
     @property
-    def _conventions(self) -> Conventions:
-        return Conventions(day_first=self.rows.schema.day_first, rules=self.rows.schema.rules)
+    def holds_dates(self) -> bool:
+        return bool(self.measured and self.measured.feature and self.measured.feature.type == "datetime")
 
 
 def _reading(block: Block, key: Any, read: Callable[[Block], Any]) -> Any:
     if key not in block.readings:
         block.readings[key] = read(block)
     return block.readings[key]
-
-
-def _plain_amount(feature: Feature, value: Any) -> float | None:
-    if feature.type == "number":
-        return value if type(value) in (int, float) else None
-    return coded_number(feature, value)
 
 
 def column_named(rows: Rows, name: str, field: str) -> StoredColumn:
@@ -160,7 +163,7 @@ def column_named(rows: Rows, name: str, field: str) -> StoredColumn:
         return _feature_column(rows, *schema.by_name[name])
     if name == schema.weight_column:
         return StoredColumn(rows, name, "number", lambda block: pl.Series(block.weights))
-    if name == schema.label_column or (name == "label" and name != schema.id_column):
+    if is_label(schema, name):
         return StoredColumn(rows, name, schema.label_kind, lambda block: _labels(rows, block))
     if name in (schema.id_column, "id"):
         return StoredColumn(rows, name, schema.id_kind or "integer", lambda block: block.ids)
@@ -168,10 +171,15 @@ def column_named(rows: Rows, name: str, field: str) -> StoredColumn:
     raise refusal(field, f"There is no column '{shorten(name)}'; the model has {known}.")
 
 
+def is_label(schema: Schema, name: str) -> bool:
+    """Of a name that no feature or metadata has."""
+    return name == schema.label_column or (name == "label" and name != schema.id_column)
+
+
 def _feature_column(rows: Rows, place: int, feature: Feature) -> StoredColumn:
-    if feature.type != "category":
+    if place < rows.space.n_numeric:
         return StoredColumn(rows, feature.name, "number", lambda block: block.number_column(place), feature)
-    vocabulary = rows.categories[place - rows.space.n_numeric]
+    vocabulary = rows.vocabularies[place - rows.space.n_numeric]
 
     def texts(block: Block) -> pl.Series:
         return vocabulary.decode(block.feature(place).astype(np.int64), pl.String())
@@ -185,11 +193,6 @@ def _labels(rows: Rows, block: Block) -> pl.Series:
         return rows.classes.decode(block.targets, dtype)
     assert block.labels is not None
     return block.labels.cast(dtype)
-
-
-def holds_dates(rows: Rows, name: str) -> bool:
-    measured = column_named(rows, name, "time_column").measured
-    return bool(measured and measured.feature and measured.feature.type == "datetime")
 
 
 def instants_named(rows: Rows, name: str, field: str) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from knn_service.model.lookup import Lookup, holding
 from knn_service.model.parts import Part
 from knn_service.model.rows import Rows
 from knn_service.model.where import Where, listed
-from knn_service.tables import Notice, category_text
+from knn_service.tables import Notice, as_amounts, category_text, may_be_date
 
 _SIGNS = {"<=": "lte", ">=": "gte", "<": "lt", ">": "gt", "!=": "not"}
 _WRITTEN_COMPARISON = re.compile(r"\s*(<=|>=|<|>|!=)\s*(.+)")
@@ -114,21 +114,21 @@ class Conditions:
 
     def _add_values(self, column: StoredColumn, values: list[Any], *, is_negated: bool) -> None:
         name = column.name
-        pairs = [(cell, value) for value in values for cell in column.spellings(value)]
-        amounts = _amounts_to_compare(column, values)
-        if amounts is not None:
-            assert column.measured
+        if column.feature:
+            amounts = zip(column.amounts_of(values), values, strict=True)
+            pairs = [(amount, value) for amount, value in amounts if amount is not None or value is None]
+        else:
+            pairs = [(cell, value) for value in values for cell in column.spellings(value)]
+        if column.kind == "text" and any(map(may_be_date, values)) and column.holds_dates:
             self._unread_text(column)
-            column = column.measured
-            pairs = [
-                (each, value) for each, value in zip(amounts, values, strict=True) if (each is None) == (value is None)
-            ]
+            column, cells = _in_one_spelling(column, [cell for cell, _ in pairs])
+            pairs = list(zip(cells, (value for _, value in pairs), strict=True))
         self.named += [(name, value) for value in values if value is not None or not is_negated]
         self.tests.append(OneOf(column, [cell for cell, _ in pairs], [(name, value) for _, value in pairs], is_negated))
 
     def _add_range(self, column: StoredColumn, bounds: dict[str, Any]) -> None:
         name = shorten(column.name)
-        if column.measured is None and not any(column.cells(part.block).count() for part in column.rows.parts):
+        if column.measured is None and not column.of_all_rows().count():
             self.tests.append(OneOf(column, [], [], is_negated=False))
             return
         if column.measured is None:
@@ -159,17 +159,16 @@ class Conditions:
         ]
 
 
-def _amounts_to_compare(column: StoredColumn, values: list[Any]) -> list[float | None] | None:
-    """The values as amounts, for a numeric feature and for dates in text. Other text is compared as it is."""
-    if column.feature:
-        return column.amounts_of(values)
-    if column.kind != "text" or not all(isinstance(value, str) and len(value) >= 6 for value in values):
-        return None
-    measured = column.measured
-    if not (measured and measured.feature and measured.feature.type == "datetime"):
-        return None
-    amounts = measured.amounts_of(values)
-    return None if None in amounts else amounts
+def _in_one_spelling(column: StoredColumn, cells: list[Any]) -> tuple[StoredColumn, list[Any]]:
+    """A column of dates as text, and some of its possible cells, with equal dates as equal texts."""
+    feature = column.measured and column.measured.feature
+    assert feature
+
+    def respelled(texts: pl.Series) -> pl.Series:
+        return ("\0" + as_amounts(texts, feature, column.rows.schema).cast(pl.String)).fill_null(texts)
+
+    dated = replace(column, feature=feature, cells=lambda block: respelled(column.cells(block)))
+    return dated, respelled(pl.Series(cells, dtype=pl.String)).to_list()
 
 
 def _example(column: StoredColumn) -> str:

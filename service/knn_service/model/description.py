@@ -5,6 +5,8 @@ from typing import Any
 from knn_service.model.model import Model
 from knn_service.tables import Feature, shown_category
 
+NGRAMS = "n-grams"
+
 
 def summarize(model: Model) -> dict[str, Any]:
     """The part of the description whose size does not grow with the table."""
@@ -27,6 +29,8 @@ def describe(model: Model) -> dict[str, Any]:
         "weight_column": schema.weight_column,
         "numeric": [feature.name for feature in schema.numeric if feature.type == "number"],
         "categorical": [feature.name for feature in schema.categorical],
+        "text": [feature.name for feature in schema.prose],
+        "text_encoder": schema.encoder.name if schema.encoder else NGRAMS if schema.prose else None,
         "ordered": {feature.name: _order(feature) for feature in schema.numeric if feature.order},
         "missing": list(schema.missing),
         "metadata": list(schema.metadata),
@@ -49,9 +53,10 @@ def _features(model: Model) -> list[dict[str, Any]]:
     for place, feature in model.schema.coded.items():
         if feature.order:
             facts[place]["order"] = _order(feature)
-    facts += [
-        {"missing": each.count(None), "n_categories": len(each.codes) - (None in each.codes)}
-        for each in rows.categories
-    ]
+    facts += [{"missing": each.count(None)} for each in rows.vocabularies]
+    for feature in model.schema.categorical:
+        place = model.schema.by_name[feature.name][0]
+        codes = rows.vocabularies[place - rows.space.n_numeric].codes
+        facts[place]["n_categories"] = len(codes) - (None in codes)
     places = zip(model.schema.features, model.schema.places, strict=True)
     return [{"name": feature.name, "type": feature.type, **facts[place]} for feature, place in places]

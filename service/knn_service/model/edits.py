@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from knn_service.errors import Fault, Invalid, listing, refusal, shorten
+from knn_service.errors import Fault, Invalid, refusal, shorten
 from knn_service.matrices import narrowed
+from knn_service.model.columns import column_named, is_label
 from knn_service.model.model import Model
 from knn_service.model.rows import Rows
 from knn_service.model.state import State
 from knn_service.model.where import Edit
-from knn_service.tables import JsonRows, Schema, Table, apply_schema, item_names, list_name
+from knn_service.tables import JsonRows, Schema, Table, apply_schema, list_name, with_vectors
 
 
 def with_label_kind(model: Model, table: Table) -> Table:
@@ -46,52 +47,58 @@ def with_earlier_metadata(rows: Rows, table: Table, earlier: np.ndarray) -> Tabl
 def edited(model: Model, chosen: np.ndarray, edit: Edit) -> Table:
     """The chosen rows with the edit's values. Under the learned metric, a new label for an id is a correction."""
     schema = model.schema
-    label, values = _by_column(schema, edit)
+    label, values = _by_column(model.rows, edit)
     new = _read(model, label, values)
+    new = with_vectors(new) if any(feature.name in values for feature in schema.prose) else new
     table = replace(model.rows, schema=new.schema).table(chosen)
     new = new.take(np.zeros(len(chosen), np.int64))
     is_new = np.array([feature.name in values for feature in schema.numeric], bool)
-    categorical = [feature.name for feature in schema.categorical]
+    textual = [feature.name for feature in schema.textual]
     is_correction = model.state.guide is not None and label is not None and edit.ids is not None
     return replace(
         table,
         numbers=narrowed(np.where(is_new, new.numbers, table.numbers)) if is_new.any() else table.numbers,
-        categories=tuple(_either(categorical, values, new.categories, table.categories)),
+        texts=tuple(_either(textual, values, new.texts, table.texts)),
         metadata=tuple(_either(list(schema.metadata), values, new.metadata, table.metadata)),
+        vectors=table.vectors if new.vectors is None else _vectors(schema, values, new.vectors, table.vectors),
         labels=table.labels if label is None else new.labels,
         weights=new.weights if schema.weight_column in values else table.weights,
         corrections=np.ones(len(chosen), bool) if is_correction else table.corrections,
     )
 
 
+def _vectors(schema: Schema, values: dict[str, Any], new: np.ndarray, earlier: Any) -> np.ndarray:
+    return np.where(np.repeat([feature.name in values for feature in schema.prose], schema.text_width), new, earlier)
+
+
 def _either(names: list[str], values: dict[str, Any], new: Any, earlier: Any) -> list[pl.Series]:
     return [one if name in values else other for name, one, other in zip(names, new, earlier, strict=True)]
 
 
-def _by_column(schema: Schema, edit: Edit) -> tuple[Any, dict[str, Any]]:
+def _by_column(rows: Rows, edit: Edit) -> tuple[Any, dict[str, Any]]:
     """The label, and the other values with a vector's items under their own names."""
+    schema = rows.schema
     label: Any = edit.label
     values = {}
     for name, value in (edit.values or {}).items():
         if name in schema.by_name or name in schema.metadata or name == schema.weight_column:
             values[name] = value
-        elif name == (schema.label_column or "label") and label is None and value is not None:
-            label = value
-        elif name in (schema.label_column or "label", schema.id_column or "id"):
-            raise refusal("values", f"A row keeps its id and has one label; take '{shorten(name)}' out of values.")
-        else:
+        elif f"{name}[0]" in schema.by_name:
             values |= _items(schema, name, value)
+        elif is_label(schema, name) and label is None and value is not None:
+            label = value
+        else:
+            column_named(rows, name, "values")
+            raise refusal("values", f"A row keeps its id and has one label; take '{shorten(name)}' out of values.")
     return label, values
 
 
 def _items(schema: Schema, name: str, value: Any) -> dict[str, Any]:
-    count = sum(list_name(each) == name for each in schema.names)
-    if not count:
-        known = listing([*schema.metadata, *schema.names], 30)
-        raise refusal("values", f"There is no column '{shorten(name)}'; the model has {known}.")
-    names = item_names(name, count)
-    if not isinstance(value, list) or len(value) != count or not schema.by_name.keys() >= set(names):
-        raise refusal("values", f"'{shorten(name)}' is a list of {count} features; give them all, or each by its name.")
+    names = [each for each in schema.names if list_name(each) == name]
+    if not isinstance(value, list) or len(value) != len(names):
+        raise refusal(
+            "values", f"'{shorten(name)}' is a list of {len(names)} features; give them all, or each by name."
+        )
     return dict(zip(names, value, strict=True))
 
 
@@ -105,6 +112,8 @@ def _read(model: Model, label: Any, values: dict[str, Any]) -> Table:
         table = apply_schema(JsonRows([row], labels, model.rows.ids(anyone).tolist()), schema, "add")
         return with_label_kind(model, table)
     except Invalid as error:
+        if error.faults == [Fault("labels", "all missing")]:
+            raise refusal("label", f"'{shorten(label)}' stands for a missing value here; give a label.") from None
         fields = {"labels": "label", "rows": "values"}
         faults = [Fault(fields.get(each.field or ""), each.msg, keys=each.keys) for each in error.faults]
         raise Invalid(error.detail.replace("Row 0 has", "The edit has", 1), faults) from None

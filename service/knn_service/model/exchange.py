@@ -16,6 +16,7 @@ from knn_service.tables import (
     opened,
     to_parquet,
 )
+from knn_service.text import loaded
 
 
 def export_model(model: Model) -> bytes:
@@ -43,6 +44,8 @@ def import_model(source: Source) -> Model:
         raise Invalid("The file is a table and no exported model; fit a model on it instead.")
     assert isinstance(file, ColumnarFile)
     state = read_state(note)
+    if state.columns.encoder:
+        loaded(state.columns.encoder)
     table = from_export(file, state.columns)
     assert table.ids is not None
     ids_were_generated = state.columns.id_kind is None and state.columns.id_column is None

@@ -6,6 +6,7 @@ import numpy as np
 
 from knn_service.model.learning import learn
 from knn_service.model.projection import Projection, fit_projection, learn_projection
+from knn_service.model.prose import fit_rarities
 from knn_service.model.scaling import Scaling, fit_scaling
 from knn_service.model.settings import Choices, Settings, resolve
 from knn_service.model.space import Space
@@ -18,16 +19,17 @@ def defaults_of(choices: Choices) -> list[Any]:
 
 
 def fit_state(table: Table, choices: Choices, shown: np.ndarray | None = None) -> State:
-    """Learn the scaling, and any projection or guide, from a table that has its ids.
+    """Learn the scaling, and any rarities, projection or guide, from a table that has its ids.
 
     With `shown`, only those rows' labels are learned from.
     """
     settings = resolve(choices, table)
     scaling = fit_scaling(table.numbers, settings.scaler)
+    rarities = fit_rarities(table)
     guide = None
     if settings.metric == "learned":
         rows = np.arange(len(table)) if shown is None else shown
-        guide, k = learn(table, settings, scaling, rows, choose_k=choices.k is None)
+        guide, k = learn(table, settings, scaling, rarities, rows, choose_k=choices.k is None)
         settings = settings.model_copy(update={"k": k})
     return State(
         columns=table.schema,
@@ -36,6 +38,7 @@ def fit_state(table: Table, choices: Choices, shown: np.ndarray | None = None) -
         scaling=scaling,
         projection=_projection(table, settings, scaling, shown),
         guide=guide,
+        rarities=rarities,
         fits=1,
         fitted_rows=len(table),
         changed_rows=0,

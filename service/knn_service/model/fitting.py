@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from knn_service.model.settings import Choices
-from knn_service.tables import ReadOptions, Roles
+from knn_service.tables import MAX_TEXTS, ReadOptions, Roles
 from knn_service.validation import Cell, Names
 
 
@@ -21,6 +21,7 @@ class FitOptions(Choices, LabeledRowOptions):
 
     numeric: Names | None = Field(None, description="Columns to measure as numbers.")
     categorical: Names | None = Field(None, description="Columns to measure as categories.")
+    text: Names | None = Field(None, max_length=MAX_TEXTS, description="Columns to measure as text.")
     metadata: Names | None = Field(None, description="Columns to store, show and filter on, but not measure.")
     ignore: Names | None = Field(None, description="Columns not to store.")
     ordered: dict[str, Annotated[list[Cell], Field(min_length=1, fail_fast=True)]] | None = Field(
@@ -36,6 +37,7 @@ class FitOptions(Choices, LabeledRowOptions):
             weight_column=self.weight_column,
             numeric=self.numeric or (),
             categorical=self.categorical or (),
+            text=self.text or (),
             metadata=self.metadata or (),
             ignore=self.ignore or (),
             ordered=self.ordered or {},

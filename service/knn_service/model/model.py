@@ -14,7 +14,7 @@ from knn_service.model.prediction import Neighbors, Prediction, Rules
 from knn_service.model.queries import Encoder
 from knn_service.model.rows import Rows
 from knn_service.model.scaling import fit_scaling
-from knn_service.model.settings import DEFAULT_K, VOTE_SETTINGS, Choices, Weights, check, check_k
+from knn_service.model.settings import VOTE_SETTINGS, Choices, Weights, check, check_k, default_vote
 from knn_service.model.space import Space
 from knn_service.model.state import State
 from knn_service.model.traces import without_traces
@@ -55,12 +55,12 @@ class Model:
     @classmethod
     def of(cls, state: State, table: Table) -> "Model":
         """`restore`, for rows that may be only the first of the model's."""
-        space = Space(state.columns, state.settings, state.scaling, state.projection, state.guide)
+        space = Space(state.columns, state.settings, state.scaling, state.projection, state.guide, state.rarities)
         return cls(counted_past(state, table), Rows.of(table, space, classify=state.settings.task == "classification"))
 
     @cached_property
     def nbytes(self) -> int:
-        return self.rows.nbytes + 512 * len(self.schema.features) + (self.state.guide.nbytes if self.state.guide else 0)
+        return self.rows.nbytes + self.state.nbytes
 
     @property
     def n_classes(self) -> int:
@@ -91,9 +91,9 @@ class Model:
 
     def voting_by(self, choices: Choices) -> "Model":
         """With settings that change no distance, so that nothing is rebuilt."""
-        defaults = {"k": min(DEFAULT_K, self.n_rows), "weights": "uniform"}
+        defaults = default_vote(self.schema, self.settings.metric, self.n_rows)
         if self.state.guide:
-            defaults = {"k": self.settings.k, "weights": "tapered"}
+            defaults["k"] = self.settings.k
         voting = {name: getattr(choices, name) or defaults.get(name) for name in VOTE_SETTINGS}
         settings = self.settings.model_copy(update=voting)
         check(settings, self.schema, self.n_rows)

@@ -86,7 +86,7 @@ class Examples:
         rows = np.random.default_rng(0).permutation(rows)[:limit]
         work.reserve(32 * len(rows) * len(table.schema.features) + 32 * min(VOTERS, len(rows)) * QUERIES)
         numbers, deviations = _standardized(scaled(rows))
-        codes = [column[rows].rank("dense").fill_null(0).to_numpy() for column in table.categories]
+        codes = [column[rows].rank("dense").fill_null(0).to_numpy() for column in table.texts]
         cells = np.column_stack([numbers.clip(-FARTHEST, FARTHEST), *codes]).astype(np.float32)
         labels = table.labels[rows]
         if classify:

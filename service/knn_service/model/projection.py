@@ -59,7 +59,7 @@ def learn_projection(scaled: Scaled, table: Table, settings: Settings, rows: np.
     """Neighborhood components analysis that sees these rows only."""
     assert settings.projection
     examples = Examples.of(scaled, table, rows, classify=settings.task == "classification")
-    category_weights = np.array([settings.weight_of(feature.name) for feature in table.schema.categorical])
+    category_weights = np.array([settings.weight_of(feature.name) for feature in table.schema.textual])
     dimensions = settings.projection.dimensions
     n_numeric = len(examples.deviations)
     matrix = None

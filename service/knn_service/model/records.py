@@ -9,7 +9,7 @@ import numpy as np
 from knn_service import work
 from knn_service.model.block import Block
 from knn_service.model.rows import Rows
-from knn_service.tables import shown_category, shown_coded
+from knn_service.tables import type_of
 
 LARGEST_WHOLE = 2.0**53
 TEXT_COPIES = 4  # as a Python object, and while it is encoded
@@ -46,15 +46,15 @@ def _features(rows: Rows, numbers: np.ndarray) -> list[dict[str, Any]]:
     schema = rows.schema
     values = rows.values(numbers)
     cells = _plain_numbers(values)
-    if schema.categorical or schema.coded or np.count_nonzero(rows.missing):
+    if schema.textual or schema.coded or np.count_nonzero(rows.missing):
         cells = cells.astype(object)
         for place, feature in schema.coded.items():
-            cells[:, place] = [shown_coded(feature, number) for number in values[:, place].tolist()]
+            cells[:, place] = list(map(type_of(feature).shown, values[:, place].tolist()))
         for place, (feature, vocabulary) in enumerate(
-            zip(schema.categorical, rows.categories, strict=True), len(schema.numeric)
+            zip(schema.textual, rows.vocabularies, strict=True), len(schema.numeric)
         ):
             texts = [vocabulary.values[code] for code in cells[:, place]]
-            cells[:, place] = [None if text is None else shown_category(text, feature.kind) for text in texts]
+            cells[:, place] = texts if feature.kind == "text" else list(map(type_of(feature).shown, texts))
         cells[:, : len(schema.numeric)][rows.gather(Block.missing, numbers)] = None
         cells = cells[:, schema.places]
     return list(keyed(schema.names, cells))

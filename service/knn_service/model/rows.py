@@ -37,15 +37,15 @@ class Rows:
     schema: Schema
     space: Space
     classes: Vocabulary | None
-    categories: tuple[Vocabulary, ...]
+    vocabularies: tuple[Vocabulary, ...]
     missing: np.ndarray
     parts: tuple[Part, ...] = ()
 
     @classmethod
     def of(cls, table: Table, space: Space, *, classify: bool) -> "Rows":
-        categories = tuple(Vocabulary() for _ in table.categories)
+        vocabularies = tuple(Vocabulary() for _ in table.texts)
         missing = np.zeros(space.n_numeric, np.int64)
-        return cls(table.schema, space, Vocabulary() if classify else None, categories, missing).adding(table)
+        return cls(table.schema, space, Vocabulary() if classify else None, vocabularies, missing).adding(table)
 
     @cached_property
     def count(self) -> int:
@@ -53,7 +53,7 @@ class Rows:
 
     @property
     def nbytes(self) -> int:
-        vocabularies = (*self.categories, self.classes or Vocabulary())
+        vocabularies = (*self.vocabularies, self.classes or Vocabulary())
         return sum(part.block.nbytes for part in self.parts) + sum(each.nbytes for each in vocabularies)
 
     @property
@@ -85,7 +85,7 @@ class Rows:
     def adding(self, table: Table) -> "Rows":
         table = table.in_order_of_arrival()
         assert table.labels is not None
-        grown = [each.adding(column) for each, column in zip(self.categories, table.categories, strict=True)]
+        grown = [each.adding(column) for each, column in zip(self.vocabularies, table.texts, strict=True)]
         classes, targets = self.classes.adding(table.labels) if self.classes else (None, None)
         block = Block(
             table, [codes for _, codes in grown], targets, self.space, _lazy_keys([each for each, _ in grown])
@@ -111,9 +111,9 @@ class Rows:
     def _merged_from(self, first: int) -> "Rows":
         rows = self.in_order(np.concatenate([part.row_numbers() for part in self.parts[first:]]))
         table = self.table(rows)
-        codes = [each.encode(column) for each, column in zip(self.categories, table.categories, strict=True)]
+        codes = [each.encode(column) for each, column in zip(self.vocabularies, table.texts, strict=True)]
         block = Block(
-            table, codes, self.targets(rows) if self.classes else None, self.space, _lazy_keys(self.categories)
+            table, codes, self.targets(rows) if self.classes else None, self.space, _lazy_keys(self.vocabularies)
         )
         return replace(self, parts=(*self.parts[:first], Part(block, self.parts[first].start)))
 
@@ -124,7 +124,7 @@ class Rows:
         return replace(
             self,
             classes=self.classes and self.classes.removing(self.targets(rows)),
-            categories=tuple(each.removing(column) for each, column in zip(self.categories, codes, strict=True)),
+            vocabularies=tuple(each.removing(column) for each, column in zip(self.vocabularies, codes, strict=True)),
             missing=self.missing - self.gather(Block.missing, rows).sum(axis=0),
             parts=tuple(part.without(rows) for part in self.parts),
         )
@@ -204,7 +204,7 @@ class Rows:
 
     @cached_property
     def keys_of(self) -> Keys:
-        return Keys(self.categories)
+        return Keys(self.vocabularies)
 
     def keys(self, rows: np.ndarray) -> np.ndarray:
         return self.keys_of(self.gather(Block.unfilled, rows))
@@ -233,6 +233,14 @@ class Rows:
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         return self.gather(lambda block, own: block.index.take(own), rows)
+
+    def texts(self, rows: np.ndarray) -> list[list[str | None]]:
+        """For each text feature."""
+        if not self.schema.prose:
+            return []
+        codes = self.values(rows)[:, self.space.n_numeric :].astype(np.int64).T
+        pairs = zip(self.vocabularies[: len(self.schema.prose)], codes, strict=False)
+        return [[vocabulary.values[code] for code in own.tolist()] for vocabulary, own in pairs]
 
     def targets(self, rows: np.ndarray) -> np.ndarray:
         return self.gather(lambda block, own: block.targets[own], rows)
@@ -277,11 +285,12 @@ class Rows:
         return Table(
             self.schema,
             numbers,
-            tuple(each.decode(column, pl.String()) for each, column in zip(self.categories, codes, strict=True)),
+            tuple(each.decode(column, pl.String()) for each, column in zip(self.vocabularies, codes, strict=True)),
             self.metadata(rows),
             self.labels(rows),
             self.column(lambda block: block.ids, rows, DTYPES[self.schema.id_kind or "integer"]),
             self.weights(rows),
+            vectors=self.points(rows)[:, self.space.text_axes].astype(np.uint8) if self.schema.encoder else None,
             corrections=self.gather(Block.are_corrections, rows) if has_corrections else None,
             arrivals=self.arrivals(rows),
             moves=self.gather(Block.moves_of, rows) if has_moves else None,

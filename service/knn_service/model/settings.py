@@ -11,6 +11,8 @@ from knn_service.validation import Cell, Frozen, Number
 
 MAX_K = 10_000
 DEFAULT_K = 3
+TEXT_K_SHARE = 0.3  # of the square root of the rows
+MOST_TEXT_K = 50
 MAX_GUESSED_CLASSES = 20
 MAX_LEARNED_FEATURES = 2000
 VOTE_SETTINGS = frozenset({"k", "weights", "class_weights", "threshold", "tuned"})  # which change no distance
@@ -41,12 +43,14 @@ class Threshold(Frozen):
 class FoldChoices(Frozen):
     """The settings that tuning chooses among."""
 
-    k: K | None = Field(None, description="Neighbors that vote. Default: 3 or the row count, or learned.")
+    k: K | None = Field(
+        None, description="Neighbors that vote. Default: 3 or the row count; more with text; or learned."
+    )
     p: P | None = Field(None, description='Minkowski order: a number from 1 up, or "inf". Default: 2.')
     metric: Metric | None = Field(None, description="`learned` fits the distance to the labels. Default: minkowski.")
     weights: Weights | None = Field(
         None,
-        description="`distance` is 1/d, and `tapered` fades out. Default: uniform; tapered if learned.",
+        description="`distance` is 1/d, and `tapered` fades out. Default: uniform; tapered with text, or if learned.",
     )
     scaler: Scaler | None = Field(None, description="Default: standard, or none with cosine.")
     task: Task | None = Field(None, description="Default: from the labels.")
@@ -138,13 +142,19 @@ def _learns(settings: FoldChoices | Settings) -> bool:
 def resolve(choices: Choices, table: Table) -> Settings:
     assert table.labels is not None
     chosen: dict[str, Any] = {name: value for name, value in choices if value is not None}
-    chosen.setdefault("k", max(1, min(DEFAULT_K, len(table))))
+    chosen = default_vote(table.schema, choices.metric, len(table)) | chosen
     chosen.setdefault("scaler", "none" if choices.metric == "cosine" else "standard")
-    chosen.setdefault("weights", "tapered" if choices.metric == "learned" else "uniform")
     chosen["task"] = choices.task or _task_of(table.labels)
     settings = Settings(**chosen)
     check(settings, table.schema, len(table))
     return settings
+
+
+def default_vote(schema: Schema, metric: Metric | None, n_rows: int) -> dict[str, Any]:
+    """Texts are all about equally far, so many vote, and the nearest far more than the rest."""
+    k = min(MOST_TEXT_K, round(TEXT_K_SHARE * n_rows**0.5)) if schema.prose else 0
+    tapers = metric == "learned" or schema.prose
+    return {"k": max(1, min(max(k, DEFAULT_K), n_rows)), "weights": "tapered" if tapers else "uniform"}
 
 
 def check(settings: Settings, schema: Schema, n_rows: int) -> None:
@@ -162,6 +172,8 @@ def check(settings: Settings, schema: Schema, n_rows: int) -> None:
         raise refusal("projection", "The learned metric needs no projection; set projection to null.")
     if settings.metric == "learned" and len(schema.features) > MAX_LEARNED_FEATURES:
         raise refusal("metric", f"The learned metric takes at most {MAX_LEARNED_FEATURES:,} features; ignore some.")
+    if schema.prose and settings.order != 2:
+        raise refusal("p", "Text is measured by the angle between vectors, which takes p = 2; set p to null.")
     if settings.metric == "cosine" and schema.categorical:
         names = listing([feature.name for feature in schema.categorical])
         raise refusal(

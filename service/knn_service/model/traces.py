@@ -13,6 +13,8 @@ from knn_service.matrices import row_slices
 from knn_service.model.guide.space import Guide
 from knn_service.model.rows import Rows
 from knn_service.model.state import State
+from knn_service.tables import Notice
+from knn_service.tables.inference.suspects import sentinel_in
 
 NEARBY_CELLS = 1 << 15  # of the first rows and of the last, which hold most values that more than one row does
 
@@ -30,7 +32,11 @@ def without_traces(state: State, rows: Rows, before: Rows, removed: np.ndarray) 
     if next(_lost(rows, fitted), None) is not None:
         changed += state.fitted_rows
     quoted = {f'"{shorten(text.strip())}"' for text in _lost_categories(state, rows, before)}
-    warnings = [warning for warning in state.warnings if not any(text in warning["msg"] for text in quoted)]
+    warnings = [
+        warning
+        for warning in state.warnings
+        if not any(text in warning["msg"] for text in quoted) and not _is_of_lost_number(warning, rows, before, removed)
+    ]
     return state.model_copy(update={"scaling": scaling, "changed_rows": changed, "warnings": warnings})
 
 
@@ -71,7 +77,7 @@ def _lost(rows: Rows, values: dict[int, np.ndarray]) -> Iterator[int]:
     nearby = rows.values(np.append(rows.at(np.arange(count)), latest))
     for place, own in values.items():
         if place >= n_numeric:
-            vocabulary = rows.categories[place - n_numeric]
+            vocabulary = rows.vocabularies[place - n_numeric]
             is_held = np.isin(own, vocabulary.hashes[:-1][vocabulary.counts > 0]).all()
         else:
             is_held = np.isin(own, nearby[:, place]).all() or np.isin(own, rows.feature(place)).all()
@@ -82,6 +88,16 @@ def _lost(rows: Rows, values: dict[int, np.ndarray]) -> Iterator[int]:
 def _lost_categories(state: State, rows: Rows, before: Rows) -> Iterator[str]:
     """Of the features that a warning is about."""
     warned = {warning.get("feature") for warning in state.warnings}
-    for feature, now, earlier in zip(rows.schema.categorical, rows.categories, before.categories, strict=True):
+    for feature, now, earlier in zip(rows.schema.textual, rows.vocabularies, before.vocabularies, strict=True):
         if feature.name in warned and now.codes is not earlier.codes:
             yield from filter(None, earlier.codes.keys() - now.codes.keys())
+
+
+def _is_of_lost_number(warning: Notice, rows: Rows, before: Rows, removed: np.ndarray) -> bool:
+    number = sentinel_in(warning)
+    if number is None or warning["feature"] not in rows.schema.by_name:
+        return False
+    place = rows.schema.by_name[warning["feature"]][0]
+    numbers = np.full((2, rows.space.n_numeric), np.nan)
+    numbers[:, place] = [number, np.float32(number)]
+    return place in _lost(rows, _found_among(numbers, before, removed))

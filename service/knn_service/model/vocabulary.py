@@ -1,4 +1,4 @@
-"""Integer codes for the classes of a model, or for the categories of one feature."""
+"""Integer codes for the classes of a model, or for the categories or texts of one feature."""
 
 import sys
 from collections.abc import Sequence
@@ -24,6 +24,7 @@ class Vocabulary:
     codes: dict[Any, int] = field(default_factory=dict)
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     nbytes: int = 0
+    hashed: list[np.ndarray] = field(default_factory=lambda: [np.zeros(0)])  # the first values' hashes, once needed
 
     def encode(self, column: pl.Series) -> np.ndarray:
         if len(column) <= FEW:
@@ -47,7 +48,9 @@ class Vocabulary:
         if new:
             places = {value: len(self.values) + place for place, value in enumerate(new)}
             nbytes = self.nbytes + ENTRY_BYTES * len(new) + sum(map(sys.getsizeof, new))
-            grown = Vocabulary(self.values + new, self.codes | places, np.pad(self.counts, (0, len(new))), nbytes)
+            grown = Vocabulary(
+                self.values + new, self.codes | places, np.pad(self.counts, (0, len(new))), nbytes, self.hashed.copy()
+            )
         codes = grown.encode(column)
         return replace(grown, counts=grown.counts + np.bincount(codes, minlength=len(grown.values))), codes
 
@@ -65,7 +68,9 @@ class Vocabulary:
     @cached_property
     def hashes(self) -> np.ndarray:
         """Of each code's text, and last one that no text has, for UNSEEN."""
-        return np.append(text_hashes(self.values), -1.0)
+        known = self.hashed[0]
+        self.hashed[0] = known = np.append(known, text_hashes(self.values[len(known) :]))
+        return np.append(known, -1.0)
 
     @cached_property
     def ascending(self) -> list[Any]:

@@ -17,7 +17,7 @@ from knn_service.model.settings import check_k
 from knn_service.model.state import State
 from knn_service.model.traces import without_traces
 from knn_service.model.where import Edit, RowChoice
-from knn_service.tables import Notice, Table
+from knn_service.tables import Notice, Table, with_vectors
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ def add_rows(model: Model, table: Table) -> Written:
         table = replace(with_earlier_metadata(model.rows, table, earlier), moves=moves)
     if state.guide:
         table = replace(table, corrections=np.ones(len(table), bool))
+    table = with_vectors(table)
     if model.rows.space.cosine:
         model.encoder.of_table(table)  # refuses a zero vector by its place in this request
     return _write(model, state.model_copy(update=counters), replaced, table, table.warnings)
@@ -80,7 +81,7 @@ def delete_rows(model: Model, choice: RowChoice) -> Written:
         return Written(model, Change(), warnings)
     left = model.n_rows - len(chosen)
     state = model.state
-    if state.guide and "k" in state.defaults and 0 < left < state.settings.k:  # nobody asked for so many
+    if state.chooses_k and "k" in state.defaults and 0 < left < state.settings.k:  # nobody asked for so many
         state = state.model_copy(update={"settings": state.settings.model_copy(update={"k": left})})
     if left < state.settings.k:
         detail = f"This would leave {left} rows and k is {state.settings.k}; lower k first, or delete the model."

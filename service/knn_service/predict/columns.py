@@ -13,6 +13,7 @@ from knn_service.predict.options import PredictOptions, SearchOptions
 from knn_service.tables import DTYPES, category_text, plain_cells
 
 VALUE_BYTES = 20  # a number, id or label as text
+TEXT_BYTES = 300
 COLUMN_BYTES = 10_000  # what a column of a file takes to write, whatever its rows
 SET_BYTES = 8 * VALUE_BYTES  # a prediction set or an interval as Python objects
 
@@ -173,8 +174,10 @@ class Explanations(ResultColumn):
 
     def to_list(self) -> list[Any]:
         found = self.found
-        values = found.queries.values[found.start : found.start + len(found.points)]
-        return explain(found.model.rows, found.prediction, found.points, values, found.n_shown)
+        queries = found.queries
+        if len(found.points) < len(queries.points):
+            queries = queries.take(slice(found.start, found.start + len(found.points)))
+        return explain(found.model.rows, found.prediction, queries, found.n_shown)
 
     @staticmethod
     def text_bytes(model: Model, k: int) -> int:
@@ -343,4 +346,5 @@ def _of_prediction(model: Model, options: PredictOptions) -> list[type[ResultCol
 
 def record_bytes(model: Model) -> int:
     """About how long one training row is as text."""
-    return VALUE_BYTES * (2 + len(model.schema.features) + len(model.schema.metadata))
+    schema = model.schema
+    return VALUE_BYTES * (2 + len(schema.features) + len(schema.metadata)) + TEXT_BYTES * len(schema.prose)

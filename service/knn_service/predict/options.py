@@ -38,7 +38,7 @@ class PredictOptions(SearchOptions):
     probabilities: StrictBool = Field(False, description="Add each label's share of the vote, or `spread`.")
     explain: StrictBool = Field(False, description="Add the neighbors, and what made each one near.")
     max_neighbors: Annotated[int, Strict(), Field(ge=1, le=MAX_K)] | None = Field(
-        None, description="That an explanation shows. Default: all, or 10 under the learned metric."
+        None, description="That an explanation shows. Default: all, or 10 with text or the learned metric."
     )
     coverage: Number | None = Field(None, gt=0, lt=1, description="Add sets or intervals that are this often right.")
     novelty: StrictBool = Field(False, description="Add how unlike the training rows each row is, from 0 to 1.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from knn_service import quality, work
 from knn_service.errors import Fault, Invalid, refusal
-from knn_service.model import Filter, Model, Neighbors, Queries, check_k, find_ids, no_such_row
+from knn_service.model import Filter, Model, Neighbors, Queries, check_k, find_ids, no_such_row, own_queries
 from knn_service.predict.columns import Explanations, Neighborhoods, ResultColumn, columns_for
 from knn_service.predict.options import PredictOptions, SearchOptions
 from knn_service.tables import JsonRows, Notice, Source, apply_schema
@@ -16,7 +16,7 @@ from knn_service.tables import JsonRows, Notice, Source, apply_schema
 PLAIN_CELLS = 2**15  # past this, reading rows as a table is quicker than taking them one by one
 SEARCH_BYTES = 48  # for each neighbor of each row, while it is found and votes
 MICROSECONDS_A_BYTE = 0.02  # to build an answer
-SHOWN_UNDER_GUIDE = 10
+MOST_SHOWN = 10  # neighbors, where the fit chose a large k
 TEXT_SHARE = 0.1  # of that time, for a byte that is only copied
 
 
@@ -54,7 +54,7 @@ class Predictor:
         self.k = options.k or model.settings.k
         self.weights = model.settings.weights
         self.coverage = 0.0
-        self.n_shown = min(self.k, SHOWN_UNDER_GUIDE) if model.state.guide else self.k
+        self.n_shown = min(self.k, MOST_SHOWN) if model.state.chooses_k else self.k
         if isinstance(options, PredictOptions):
             self.weights = options.weights or self.weights
             self.coverage = options.coverage or 0.0
@@ -105,7 +105,7 @@ class Predictor:
         unknown = np.flatnonzero(numbers < 0).tolist()
         if unknown and self.options.on_error != "null":
             raise no_such_row(ids[unknown[0]])
-        queries = self.model.encoder.of_own(numbers.clip(0))
+        queries = own_queries(self.model.rows, numbers.clip(0))
         return queries.skipping({row: no_such_row(ids[row]).detail for row in unknown})
 
     def is_plain(self, source: JsonRows) -> bool:

@@ -6,9 +6,9 @@ import numpy as np
 
 from knn_service.errors import listing, shorten
 from knn_service.model import Model
-from knn_service.model.columns import column_named, holds_dates
+from knn_service.model.columns import column_named
 from knn_service.quality.results import Diagnostics
-from knn_service.tables import Notice, is_identifier_name
+from knn_service.tables import Notice, is_identifier_name, may_be_date
 
 LOW_CONTRAST = 2
 HIGH_DIMENSION = 10
@@ -41,7 +41,7 @@ def _on_scoring(model: Model) -> Iterator[str]:
     schema = model.schema
     others = [*(feature.name for feature in schema.categorical), *schema.metadata]
     dated = [feature.name for feature in schema.numeric if feature.type == "datetime"]
-    dated += [name for name in others[-100:] if holds_dates(model.rows, name)]
+    dated += [name for name in others[-100:] if _holds_dates(model, name)]
     if dated:
         yield (
             f"'{shorten(dated[0])}' holds dates. If the model is to predict later rows, give it as time_column to "
@@ -55,6 +55,11 @@ def _on_scoring(model: Model) -> Iterator[str]:
                 "as group_column to evaluate and tune, or they will score rows by their own group."
             )
             return
+
+
+def _holds_dates(model: Model, name: str) -> bool:
+    column = column_named(model.rows, name, "time_column")
+    return any(map(may_be_date, column.cells(model.rows.parts[0].block).drop_nulls().head(10))) and column.holds_dates
 
 
 def _on_scale(model: Model, numbers: np.ndarray) -> Iterator[str]:
@@ -72,6 +77,9 @@ def _on_scale(model: Model, numbers: np.ndarray) -> Iterator[str]:
 
 
 def _on_dimensions(model: Model, found: Diagnostics) -> Iterator[str]:
+    if model.schema.prose:
+        yield 'Every word of a text counts alike. Set metric to "learned" to weigh those that tell the label.'
+        return
     remedy = 'Run tune to learn feature_weights, or set projection to "nca" with fewer dimensions.'
     if found.dimensions > 3 and found.relative_contrast and found.relative_contrast < LOW_CONTRAST:
         yield (

@@ -64,7 +64,8 @@ class _Grid:
         counts = np.append(
             np.ptp(self._cells[:, : self._n_numeric], axis=0) + 1, list(map(len, self._levels[self._n_numeric :]))
         )
-        self.is_saturated = np.log(len(firsts) / SATURATED) >= np.log(counts).sum()
+        self._is_endless = bool(model.schema.prose)  # since any text is possible
+        self.is_saturated = not self._is_endless and np.log(len(firsts) / SATURATED) >= np.log(counts).sum()
 
     def _values(self, places: np.ndarray) -> np.ndarray:
         return self._rows.values(self._rows.at(places)).astype(np.float64)
@@ -78,6 +79,8 @@ class _Grid:
 
     def fullness(self, places: np.ndarray) -> np.ndarray:
         """For each of these rows, the share of the cells around it that other rows fill."""
+        if self._is_endless:
+            return np.zeros(len(places))
         found = [np.zeros(0)]
         for piece in row_slices((len(places), NEARBY * len(self._levels))):
             own = self._coordinates(self._values(places[piece]))

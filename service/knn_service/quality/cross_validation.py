@@ -89,6 +89,8 @@ class CrossValidation:
         ks = {min(k, n_rows - 1) for k in (*ks, self.model.settings.k)}
         if is_guided:
             return [Vote("tapered", k) for k in sorted(ks) if k >= 5]
+        if self.model.schema.prose:
+            return [Vote("tapered", k) for k in sorted(ks) if k in (*SOME_KS, self.model.settings.k)]
         return [Vote(weights, k) for weights in ("uniform", "distance") for k in sorted(ks)]
 
     def _cast_by_guide(self, settings: Choices, votes: Sequence[Vote]) -> Ballots:

@@ -17,8 +17,8 @@ NEARBY = 20
 
 def diagnose(model: Model) -> Diagnostics:
     """Duplicates are counted on all rows, and the rest is measured on a fixed sample."""
-    limit = min(MAX_ROWS, MAX_CELLS // len(model.schema.features))
-    work.reserve(32 * min(limit, model.n_rows) * len(model.schema.features) + 48 * model.n_rows)
+    limit = min(MAX_ROWS, MAX_CELLS // model.schema.width)
+    work.reserve(32 * min(limit, model.n_rows) * model.schema.width + 48 * model.n_rows)
     space = model.rows.space
     distinct = _distinct_rows(model)
     points = model.rows.points(np.random.default_rng(0).permutation(distinct)[:limit])

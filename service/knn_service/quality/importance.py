@@ -25,7 +25,7 @@ FEWEST_ROWS = 200
 def importance(model: Model) -> dict[str, float]:
     """In tuning's default objective, on a fixed sample, highest first. A vector counts as one feature."""
     groups = _groups(model)
-    limit = int(np.clip(MOST_CELLS / len(groups) / len(model.schema.features), FEWEST_ROWS, MOST_ROWS))
+    limit = int(np.clip(MOST_CELLS / len(groups) / model.schema.width, FEWEST_ROWS, MOST_ROWS))
     if model.n_rows > limit:
         table = model.rows.table(model.rows.sample(limit))
         k = max(1, min(model.settings.k, limit // 4))
@@ -83,11 +83,14 @@ def _without(model: Model, dropped: Sequence[int]) -> Model:
     numbers = table.numbers.astype(np.float64)
     scaling = model.state.scaling
     numbers[:, numeric] = np.array(scaling.centers if model.rows.space.cosine else scaling.medians)[numeric]
-    categories = list(table.categories)
+    categories = list(table.texts)
     for place in set(dropped).difference(numeric):
         column = categories[place - n_numeric]
         categories[place - n_numeric] = column.mode().sort().head(1).new_from_index(0, len(column))
-    table = replace(table, numbers=numbers, categories=tuple(categories))
+    if table.vectors is not None:
+        is_dropped = np.isin(n_numeric + np.arange(len(model.schema.prose)), dropped).repeat(model.schema.text_width)
+        table = replace(table, vectors=np.where(is_dropped, table.vectors[0], table.vectors))
+    table = replace(table, numbers=numbers, texts=tuple(categories))
     if model.state.guide:  # a row's fold goes by its values, and has to stay the one that did not see it
         table = replace(table, hashes=model.rows.hashes(model.rows.all()))
     return Model.restore(model.state, table)

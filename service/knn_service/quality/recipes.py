@@ -11,10 +11,13 @@ MAX_LEARNED_DIMENSIONS = 48
 MAX_PROJECTED_FEATURES = 1024  # past this, one decomposition, which cannot be interrupted, takes seconds
 FEWEST_ROWS_TO_LEARN = 30
 FEWEST_ROWS_TO_GUIDE = 100
+TEXT_WEIGHTS = (3, 0.3, 10, 0)
 WEIGHTINGS = Weighting("refined", 1), Weighting("refined", 2), Weighting("relevance", 1), Weighting("sparse", 1)
 
 
 def recipes(model: Model, n_rows: int) -> list[Recipe]:
+    if model.schema.prose:
+        return _with_text(model, n_rows)
     plain = grid_recipes(model)
     n_numeric = len(model.schema.numeric)
     learns = n_rows >= FEWEST_ROWS_TO_LEARN and len(model.schema.features) > 1
@@ -33,6 +36,22 @@ def recipes(model: Model, n_rows: int) -> list[Recipe]:
         *maps[1:],
         *(_principal_components(n_numeric) if projects else []),
         *(_recipe(f"p={p}", p=p) for p in (3, "inf") if n_numeric > 1),
+    ]
+
+
+def _with_text(model: Model, n_rows: int) -> list[Recipe]:
+    """Text takes p = 2, and its weight beside the other features matters most."""
+    schema = model.schema
+    guided = n_rows >= FEWEST_ROWS_TO_GUIDE and len(schema.features) <= MAX_LEARNED_FEATURES
+    weights = TEXT_WEIGHTS if len(schema.features) > 1 else ()
+    return [
+        *([_recipe("learned metric", metric="learned")] if guided else []),
+        _recipe("plain distance"),
+        *(
+            _recipe(f"weight {weight} for {feature.name}", feature_weights={feature.name: weight})
+            for weight in weights
+            for feature in schema.prose
+        ),
     ]
 
 
@@ -64,4 +83,4 @@ def _projected(method: Literal["pca", "nca"], dimensions: int, weighting: Weight
 
 
 def _recipe(name: str, weighting: Weighting | None = None, **changes: Any) -> Recipe:
-    return Recipe(name, Choices(**dict(PLAIN.model_dump(exclude_unset=True), **changes)), weighting)
+    return Recipe(name, Choices(**PLAIN.model_dump(exclude_unset=True) | changes), weighting)

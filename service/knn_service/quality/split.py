@@ -131,7 +131,7 @@ def check_rows_to_spare(model: Model, k: int) -> None:
 
 def pieces(model: Model, count: int, k: int) -> Iterator[slice]:
     """Slices of `count` queries, each small enough to search and vote on at once."""
-    width = k + len(model.schema.features)
+    width = k + model.schema.width
     with work.holding(96 * min(count * width, max(width, CELLS_AT_ONCE))):
         yield from row_slices((count, width), CELLS_AT_ONCE)
 

@@ -103,7 +103,7 @@ def _first(split: Split, places: np.ndarray, count: int) -> np.ndarray:
 
 def _affordable_places(model: Model, split: Split, seconds: float) -> np.ndarray:
     cells = min(CELLS_A_SECOND * seconds, MAX_CELLS)
-    limit = int(min(ROWS_A_SECOND * seconds, MAX_ROWS, cells / len(model.schema.features)))
+    limit = int(min(ROWS_A_SECOND * seconds, MAX_ROWS, cells / model.schema.width))
     limit = max(limit, 1000, 2 * model.settings.k)
     everyone = np.arange(model.n_rows)
     if model.n_rows <= 1.5 * limit:

@@ -60,7 +60,8 @@ def pieces_of_model(model: Model) -> list[Piece]:
 
 def _fixed_bytes(table: Table) -> int:
     """Of one row, without its texts."""
-    return table.numbers[:1].nbytes + 8 * (2 + len(table.categories) + len(table.metadata))
+    vector_bytes = 0 if table.vectors is None else table.vectors.shape[1]
+    return table.numbers[:1].nbytes + vector_bytes + 8 * (2 + len(table.texts) + len(table.metadata))
 
 
 def _cuts(n_rows: int, row_bytes: int, text_bytes: np.ndarray | None) -> list[slice]:

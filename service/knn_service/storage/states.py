@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from knn_service.model import State, read_state
 from knn_service.storage.schema import models, state_parts
 
-PARTS = ("columns", "scaling", "projection", "guide")
+PARTS = ("columns", "scaling", "projection", "guide", "rarities")
 
 _OF_MODEL = state_parts.c.model_id == sa.bindparam("id")
 _NAMES = sa.select(state_parts.c.name).where(_OF_MODEL)

@@ -5,7 +5,16 @@ after the readers, once: `infer_table` infers a schema from the cells, and `appl
 """
 
 from knn_service.tables.conventions import Conventions
-from knn_service.tables.inference.amounts import amounts_in, as_amounts, may_be_either_order
+from knn_service.tables.features import Type, type_of
+from knn_service.tables.features.text import encoded_by, with_vectors
+from knn_service.tables.inference.amounts import (
+    amounts_by,
+    as_amounts,
+    forms_of,
+    last_year_in,
+    may_be_date,
+    may_be_either_order,
+)
 from knn_service.tables.inference.apply_schema import Purpose, apply_schema
 from knn_service.tables.inference.infer_table import infer_table
 from knn_service.tables.inference.labels import in_own_spelling
@@ -20,6 +29,7 @@ from knn_service.tables.table import (
     DTYPES,
     MAX_FEATURES,
     MAX_MAGNITUDE,
+    MAX_TEXTS,
     Feature,
     FeatureType,
     Kind,
@@ -28,7 +38,6 @@ from knn_service.tables.table import (
     Table,
     concatenate,
 )
-from knn_service.tables.values.coded import coded_number, shown_coded
 from knn_service.tables.values.convert import plain_cells
 from knn_service.tables.values.scalars import TRUTH_VALUES, category_text, shown_category
 from knn_service.tables.writers.model_parquet import (
@@ -45,6 +54,7 @@ __all__ = [
     "FORMATS",
     "MAX_FEATURES",
     "MAX_MAGNITUDE",
+    "MAX_TEXTS",
     "TRUTH_VALUES",
     "ColumnSurvey",
     "ColumnarFile",
@@ -63,14 +73,16 @@ __all__ = [
     "Source",
     "Survey",
     "Table",
-    "amounts_in",
+    "Type",
+    "amounts_by",
     "apply_schema",
     "as_amounts",
     "category_text",
-    "coded_number",
     "concatenate",
+    "encoded_by",
     "export_in_groups",
     "export_note",
+    "forms_of",
     "from_export",
     "from_parquet",
     "gunzip",
@@ -81,8 +93,10 @@ __all__ = [
     "is_index_name",
     "is_known_by_its_bytes",
     "item_names",
+    "last_year_in",
     "later_source_of",
     "list_name",
+    "may_be_date",
     "may_be_either_order",
     "opened",
     "plain",
@@ -90,10 +104,11 @@ __all__ = [
     "refuse_other_formats",
     "sentence_of",
     "shown_category",
-    "shown_coded",
     "source_of",
     "survey",
     "to_parquet",
+    "type_of",
+    "with_vectors",
     "write_csv",
     "write_parquet",
 ]

@@ -112,6 +112,7 @@ class Roles:
     weight_column: str | None = None
     numeric: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    text: Sequence[str] = ()
     metadata: Sequence[str] = ()
     ignore: Sequence[str] = ()
     ordered: Mapping[str, Sequence[Cell]] = field(default_factory=dict)

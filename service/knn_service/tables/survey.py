@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from knn_service import work
 from knn_service.errors import MAX_FAULTS, Invalid, shorten
+from knn_service.tables.features import type_of
 from knn_service.tables.inference.column_types import infer
 from knn_service.tables.inference.infer_table import find_ids, type_columns
 from knn_service.tables.inference.suspects import sentinel_warnings
@@ -20,7 +21,6 @@ from knn_service.tables.source import Roles, Source
 from knn_service.tables.table import MAX_MAGNITUDE, FeatureType, Notice
 from knn_service.tables.untyped import UntypedTable, UnusableColumn, Wanted
 from knn_service.tables.values import convert, missing
-from knn_service.tables.values.coded import shown_coded
 from knn_service.tables.values.scalars import shown_category
 from knn_service.tables.writers.model_parquet import export_note
 
@@ -150,7 +150,7 @@ def _shown(value: Any, typed: Typed) -> Any:
     if isinstance(value, str):
         return shown_category(shorten(value), kind)
     if typed.feature and typed.feature.type != "number":
-        return shown_coded(typed.feature, value)
+        return type_of(typed.feature).shown(value)
     if abs(value) > MAX_MAGNITUDE:
         return str(value)
     return int(value) if kind == "integer" else value

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from knn_service.tables.conventions import RULES, Conventions
+from knn_service.text import WIDTH, EncoderId
 
 Kind = Literal["text", "integer", "number", "boolean"]
 """What a column's values were when they were sent, and so how they are given back."""
@@ -23,7 +24,8 @@ DTYPES: dict[Kind, pl.DataType] = {
 }
 MAX_MAGNITUDE = 1e100
 MAX_FEATURES = 10_000
-FeatureType = Literal["number", "category", "datetime", "ordered"]
+MAX_TEXTS = 16  # features of that type
+FeatureType = Literal["number", "category", "datetime", "ordered", "text"]
 
 
 class Notice(TypedDict):
@@ -81,15 +83,35 @@ class Schema(BaseModel):
     day_first: bool | None = None  # as the caller said, for dates that are stored as text
     markers: dict[str, Markers] = {}  # by column
     label_markers: Markers | None = None
+    encoder: EncoderId | None = None  # of the text features, unless they go by n-grams
 
     @cached_property
     def numeric(self) -> tuple[Feature, ...]:
-        """The features that are measured as numbers, which dates and ordered categories are too."""
-        return tuple(feature for feature in self.features if feature.type != "category")
+        """The features that are held as numbers, which dates and ordered categories are too."""
+        return tuple(feature for feature in self.features if feature.type not in ("category", "text"))
+
+    @cached_property
+    def textual(self) -> tuple[Feature, ...]:
+        """The features that are held as text, for which a model keeps a vocabulary."""
+        return (*self.prose, *self.categorical)
+
+    @cached_property
+    def prose(self) -> tuple[Feature, ...]:
+        return tuple(feature for feature in self.features if feature.type == "text")
 
     @cached_property
     def categorical(self) -> tuple[Feature, ...]:
         return tuple(feature for feature in self.features if feature.type == "category")
+
+    @property
+    def text_width(self) -> int:
+        """The coordinates of one text."""
+        return self.encoder.width if self.encoder else WIDTH
+
+    @property
+    def width(self) -> int:
+        """The coordinates of one row."""
+        return len(self.features) + len(self.prose) * (self.text_width - 1)
 
     @cached_property
     def names(self) -> list[str]:
@@ -97,8 +119,8 @@ class Schema(BaseModel):
 
     @cached_property
     def places(self) -> list[int]:
-        """Each feature's place among the numeric features followed by the categorical ones."""
-        places = {feature.name: place for place, feature in enumerate((*self.numeric, *self.categorical))}
+        """Each feature's place among the numeric features followed by the textual ones."""
+        places = {feature.name: place for place, feature in enumerate((*self.numeric, *self.textual))}
         return [places[name] for name in self.names]
 
     @cached_property
@@ -121,7 +143,7 @@ class Table:
     """Rows that have passed every typing rule.
 
     `numbers` is (rows, `schema.numeric`), C-contiguous uint8, float32 or float64, with NaN for a missing value
-    and dates as seconds since 1970. `categories` has a String series per `schema.categorical` and `metadata` a
+    and dates as seconds since 1970. `texts` has a String series per `schema.textual` and `metadata` a
     series per `schema.metadata`, with null for a missing value. Rows to predict have features only, and
     beside them the columns that are `kept` for the answer and the reason why any row is `skipped`.
     Names are in the schema and not on the series, because polars takes `*` and `^a$` for patterns.
@@ -129,12 +151,13 @@ class Table:
 
     schema: Schema
     numbers: np.ndarray
-    categories: tuple[pl.Series, ...] = ()
+    texts: tuple[pl.Series, ...] = ()
     metadata: tuple[pl.Series, ...] = ()
     labels: pl.Series | None = None
     ids: pl.Series | None = None
     weights: np.ndarray | None = None
     warnings: list[Notice] = field(default_factory=list)
+    vectors: np.ndarray | None = None  # bytes: a pretrained encoder's for each text feature, side by side
     corrections: np.ndarray | None = None  # whether each row was added to a model with the learned metric
     arrivals: np.ndarray | None = None  # of a model's rows: numbers that give their order, and are never used again
     moves: np.ndarray | None = None  # how much earlier the row that each one replaced had arrived, or 0
@@ -149,7 +172,7 @@ class Table:
 
     def text_bytes(self) -> np.ndarray | None:
         """The length of each row's texts together, or None if there is no column of text."""
-        columns = (*self.categories, *self.metadata, self.labels, self.ids)
+        columns = (*self.texts, *self.metadata, self.labels, self.ids)
         texts = [column for column in columns if column is not None and column.dtype == pl.String]
         if not texts:
             return None
@@ -159,12 +182,13 @@ class Table:
         return replace(
             self,
             numbers=self.numbers[rows],
-            categories=tuple(column[rows] for column in self.categories),
+            texts=tuple(column[rows] for column in self.texts),
             metadata=tuple(column[rows] for column in self.metadata),
             labels=rows_of(self.labels, rows),
             ids=rows_of(self.ids, rows),
             weights=rows_of(self.weights, rows),
             corrections=rows_of(self.corrections, rows),
+            vectors=rows_of(self.vectors, rows),
             arrivals=rows_of(self.arrivals, rows),
             moves=rows_of(self.moves, rows),
         )
@@ -191,11 +215,11 @@ def concatenate(tables: list[Table]) -> Table:
     return Table(
         first.schema,
         np.concatenate([table.numbers for table in tables]),
-        tuple(map(pl.concat, zip(*(table.categories for table in tables), strict=True))),
+        tuple(map(pl.concat, zip(*(table.texts for table in tables), strict=True))),
         tuple(map(pl.concat, zip(*(table.metadata for table in tables), strict=True))),
         pl.concat([table.labels for table in tables if table.labels is not None]),
         pl.concat([table.ids for table in tables if table.ids is not None]),
-        **{name: _joined(tables, name) for name in ("weights", "corrections", "arrivals", "moves")},
+        **{name: _joined(tables, name) for name in ("weights", "vectors", "corrections", "arrivals", "moves")},
     )
 
 

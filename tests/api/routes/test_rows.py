@@ -267,3 +267,33 @@ def test_paging_shows_each_live_row_once_whatever_is_written_meanwhile(sales, wh
         deleted.append(untouched.pop(0))
         ok(sales.post("/models/m/rows/delete", json={"ids": deleted[-1:]}))
     assert [each for each in seen if each not in deleted] == [each for each in range(60) if each not in deleted]
+
+
+def test_dates_compare_as_dates_beside_other_values_in_a_list(client):
+    fit_dates(client, lambda day: day.strftime("%d/%m/%Y"), metadata="sold")
+    ok(edit(client, ids=[1], values={"sold": None}))
+    ok(edit(client, ids=[2], values={"sold": "soon"}))
+    assert ids(client, where={"sold": ["2008-01-01", None, "soon"]}) == [0, 1, 2]
+    assert ids(client, where={"sold": {"not": ["2008-01-01", None]}, "id": {"lt": 4}}) == [2, 3]
+
+
+def test_only_the_live_rows_decide_how_stored_text_is_read(client):
+    fit_dates(client, str, ["03/04/2020"] * 199 + ["25/04/2020"], metadata="sold")
+    in_april = {"sold": {"gte": "2020-04-01"}}
+    assert ok(listed(client, where=in_april))["n_matching"] == 200
+    ok(edit(client, ids=[199], values={"sold": "04/25/2020"}))
+    assert ids(client, where=in_april) == [199]
+    ok(client.delete("/models/m/rows?id=199"))
+    problem(listed(client, where=in_april), 422)
+
+
+def test_a_long_integer_sent_as_text_is_not_rounded(sales):
+    assert ids(sales, where={"lot": {"gt": str(2**60 + 57)}}) == [58, 59]
+
+
+def test_the_warning_about_an_odd_number_goes_with_its_last_row(client):
+    rows = [[-99999 if place in (3, 4) else place % 17] for place in range(200)]
+    ok(client.put("/models/m", json={"rows": rows, "labels": ["a"] * 200}), 201)
+    for id_, is_warned in ((3, True), (4, False)):
+        ok(client.delete(f"/models/m/rows?id={id_}"))
+        assert ("-99999" in said(ok(client.get("/models/m")))) == is_warned

@@ -20,8 +20,11 @@ from knn_service.api.context.pools import Lane, Lanes
 from knn_service.errors import StaleVersion, Unavailable
 from knn_service.registry import ANY_VERSION, Entry, Registry, is_id, no_such_model
 from knn_service.settings import ServerSettings
+from knn_service.text import Pretrained
 
 Result = TypeVar("Result")
+
+ENCODING_EFFORT = 500
 
 _REQUEST_ID = re.compile(rb"[\w.:=-]{1,128}")
 _VERSION_TAG = re.compile(rb'\s*(?:W/)?"?(\d{1,18})"?\s*')
@@ -38,6 +41,7 @@ class Context:
     registry: Registry
     lanes: Lanes
     metrics: Metrics
+    encoder: Pretrained | None = None  # for the texts of new models
     ready: bool = False
     batches: dict[Any, Any] = field(default_factory=dict)  # of small predictions, in this turn of the event loop
     catching_up: dict[str, CatchUp] = field(default_factory=dict)
@@ -47,6 +51,10 @@ class Context:
             await each.stop()
         self.lanes.close()
         self.registry.close()
+
+    def effort(self, size: int) -> int:
+        """The bytes of a plain table that take as long to read as rows of this size may."""
+        return size * ENCODING_EFFORT if self.encoder else size
 
     def require_ready(self) -> None:
         if not self.ready:

@@ -21,7 +21,8 @@ from knn_service.errors import Conflict, StaleVersion, refusal
 from knn_service.media_types import EVENTS, PARQUET
 from knn_service.model import Choices, Model, describe, export_model, export_pieces, import_model
 from knn_service.registry import ID_PATTERN, Draft, Entry
-from knn_service.tables import Survey, export_note, infer_table, opened, survey
+from knn_service.tables import Survey, encoded_by, export_note, infer_table, opened, survey
+from knn_service.text import Pretrained
 from knn_service.validation import Frozen
 
 router = APIRouter(tags=["models"])
@@ -118,10 +119,16 @@ async def survey_columns(call: CurrentCall) -> Reply:
 
 async def _store(call: Call, upload: Upload[FitRequest], model_id: str | None, **conditions: Any) -> Response:
     lanes = call.context.lanes
-    lane = lanes.long if upload.fields.projection or upload.fields.learns else lanes.for_write(upload.size)
+    lane = (
+        lanes.long
+        if upload.fields.projection or upload.fields.learns
+        else lanes.for_write(call.context.effort(upload.size))
+    )
     call.model_id = model_id or (None if lane is lanes.long else f"new {call.id.decode()}")  # long fits share a line
     return await _fit(
-        call, lane, partial(call.context.registry.create, model_id, partial(_build, upload), **conditions)
+        call,
+        lane,
+        partial(call.context.registry.create, model_id, partial(_build, upload, call.context.encoder), **conditions),
     )
 
 
@@ -130,9 +137,12 @@ async def _fit(call: Call, lane: Lane, write: Callable[[], tuple[Entry, bool]]) 
 
     def reporting(report: Report) -> dict[str, Any]:
         started = time.monotonic()
+        reached = 0.0
 
         def on_progress(stage: str, fraction: float) -> None:
-            report({"stage": stage, "fraction": fraction, "elapsed_s": time.monotonic() - started})
+            nonlocal reached
+            reached = max(reached, fraction)  # a stage does not know which others came before it
+            report({"stage": stage, "fraction": reached, "elapsed_s": time.monotonic() - started})
 
         call.job.on_progress = on_progress
         on_progress("started", 0)
@@ -155,11 +165,11 @@ async def _lane_to_refit(call: Call, model_id: str, changes: Choices) -> Lane:
     return lanes.long if settings.learns or settings.projection else lanes.for_write(model.nbytes)
 
 
-def _build(upload: Upload[FitRequest]) -> Model | Draft:
+def _build(upload: Upload[FitRequest], encoder: Pretrained | None) -> Model | Draft:
     fields = upload.fields
     source = opened(upload.take())
     if export_note(source) is None:
-        return Draft(infer_table(source, fields.roles), fields.choices)
+        return Draft(encoded_by(infer_table(source, fields.roles), encoder), fields.choices)
     for extra in sorted(fields.model_fields_set - {"id", "rows"}):
         raise refusal(extra, f"An export brings its own settings; remove '{extra}', and PATCH the model afterwards.")
     return import_model(source)

@@ -71,7 +71,8 @@ async def _answer(
 async def _answer_in_lanes(call: Call, entry: Entry, upload: Upload, media_type: str) -> Reply:
     predictor = Predictor(entry.model, upload.fields)
     lanes = call.context.lanes
-    queries = await call.run(lanes.for_size(upload.size), lambda: predictor.read(upload.take_any(), entry.id))
+    size = call.context.effort(upload.size) if entry.model.schema.encoder else upload.size
+    queries = await call.run(lanes.for_size(size), lambda: predictor.read(upload.take_any(), entry.id))
     lane = lanes.for_cost(predictor.cost(len(queries.points)))
     reply = await call.run(lane, _reply, entry, predictor, queries, media_type, call.context.settings.max_response)
     call.context.metrics.count_rows(len(queries.points))

@@ -32,7 +32,7 @@ router = APIRouter(tags=["rows"])
 async def add_rows(call: CurrentCall, model_id: ModelId) -> Reply:
     """Add training rows. A row whose id exists replaces that row, and keeps the metadata that is left out."""
     upload = await read_upload(call, AddRequest)
-    return await call.run(call.context.lanes.for_write(upload.size), _add, call, model_id, upload)
+    return await call.run(call.context.lanes.for_write(call.context.effort(upload.size)), _add, call, model_id, upload)
 
 
 @router.get("/models/{model_id}/rows", response_model=RowPage)

@@ -105,6 +105,8 @@ class Description(Summary):
     weight_column: str | None
     numeric: list[str]
     categorical: list[str]
+    text: list[str]
+    text_encoder: str | None = Field(description="For a model with text: `n-grams`, or a pretrained model's name.")
     ordered: dict[str, list[Label]]
     missing: list[str]
     metadata: list[str]
@@ -129,6 +131,9 @@ class Neighbor(Row):
     distance: float = Field(description="Measured after scaling.")
     weight: float = Field(description="This neighbor's share of the vote.")
     contributions: dict[str, float] = Field(description="Each feature's share of the distance to the power p.")
+    shared_words: dict[str, list[str]] | None = Field(
+        None, description="With n-grams: by text feature, the words that the query has too."
+    )
     adjustment: float | None = Field(None, description="In regression under a guide: what is added to its label.")
     adjustments: dict[str, float] | None = Field(None, description="The same by feature.")
 

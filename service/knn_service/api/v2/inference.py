@@ -12,10 +12,9 @@ from knn_service.model import Model, Queries
 from knn_service.predict import PredictOptions, Predictor, ResultColumn
 from knn_service.predict.columns import Distances, NeighborIds, PredictedLabels, Probabilities
 from knn_service.registry import Entry
-from knn_service.tables import Feature, sentence_of
+from knn_service.tables import sentence_of, type_of
 
 DATATYPES = {"text": "BYTES", "integer": "INT64", "number": "FP64", "boolean": "BOOL"}
-_MEASURED_AS = {"number": "FP64", "datetime": "BYTES"}
 
 
 class _Offer(NamedTuple):
@@ -87,13 +86,9 @@ def _classes(model: Model) -> np.ndarray:
 
 def _inputs(model: Model) -> list[dict[str, Any]]:
     schema = model.schema
-    if not (schema.categorical or schema.coded):
+    if not (schema.textual or schema.coded):
         return [_tensor("input", "FP64", [-1, len(schema.features)])]
-    return [_tensor(feature.name, _datatype(feature), [-1, 1]) for feature in schema.features]
-
-
-def _datatype(feature: Feature) -> str:
-    return _MEASURED_AS.get(feature.type) or DATATYPES[feature.kind]
+    return [_tensor(feature.name, DATATYPES[type_of(feature).shown_kind], [-1, 1]) for feature in schema.features]
 
 
 def _output(model: Model, name: str, offer: _Offer) -> dict[str, Any]:

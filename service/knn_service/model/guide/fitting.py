@@ -1,4 +1,7 @@
-"""Fitting the guide: for each fold, an additive model and boosted trees on the other rows, and then their blend."""
+"""Fitting the guide: for each fold, an additive model and boosted trees on the other rows, and then their blend.
+
+With text, both start from the scores of the reader.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from knn_service import work
-from knn_service.model.guide.additive import INTERCEPT, chances, fit_additive
+from knn_service.model.guide.additive import INTERCEPT, fit_additive, loss_of, start_of
+from knn_service.model.guide.reader import fit_reader, only, read
 from knn_service.model.guide.slots import Slots, between, find_slots
-from knn_service.model.guide.state import GuideState, Packed
+from knn_service.model.guide.state import GuideState
 from knn_service.model.guide.trees import boost
 from knn_service.model.hashing import row_hashes
 from knn_service.model.nca import one_blas_thread
+from knn_service.model.packed import Packed
+from knn_service.text import Terms
 
 FOLDS = 5
 DEPTH = 6
@@ -38,15 +44,29 @@ class _Lesson(NamedTuple):
     design: np.ndarray  # of the first rows, if there are many
     targets: np.ndarray
     classify: bool
-    used: np.ndarray
+    used: np.ndarray  # the places of the numbers and categories that may be learned from
+    read: np.ndarray  # and of the texts
+    head_starts: np.ndarray  # each row's score by the reader that did not see it, or 0
 
 
 @one_blas_thread
-def fit_guide(keys: np.ndarray, n_numeric: int, targets: np.ndarray, used: np.ndarray, *, classify: bool) -> GuideState:
+def fit_guide(
+    keys: np.ndarray, n_numeric: int, terms: Sequence[Terms], targets: np.ndarray, used: np.ndarray, *, classify: bool
+) -> GuideState:
     """From rows in random order. `targets` are one column of 0 and 1, one for each class, or standardized labels.
 
     The result's `pull` and `unit` are still to be set.
     """
+    targets = targets.astype(np.float32)
+    own_folds = fold_of(row_hashes(keys), FOLDS)
+    texts = np.arange(n_numeric, n_numeric + len(terms))
+    are_read = used[texts]
+    reader = None
+    head_starts = np.zeros_like(targets)
+    if are_read.any():
+        reader = fit_reader(only(terms, are_read), targets, own_folds, FOLDS, classify=classify)
+        head_starts[:] = read(reader, only(terms, are_read), own_folds)
+    used = used & ~np.isin(np.arange(len(used)), texts)
     layout = find_slots(keys, n_numeric, used)
     width = 1 + sum(basis.shape[1] for basis in layout.bases)
     n_design = min(len(keys), int(max(5 * width, MOST_ADDITIVE_WORK / width**2)), 50_000)
@@ -55,11 +75,12 @@ def fit_guide(keys: np.ndarray, n_numeric: int, targets: np.ndarray, used: np.nd
     )
     slots, shares = layout.locate(keys)
     design = layout.design(slots[:, :n_design], shares[:, :n_design])
-    lesson = _Lesson(layout, slots, shares, design, targets.astype(np.float32), classify, np.flatnonzero(used))
-    own_folds = fold_of(row_hashes(keys), FOLDS)
+    lesson = _Lesson(
+        layout, slots, shares, design, targets, classify, np.flatnonzero(used), texts[are_read], head_starts
+    )
     folds = work.in_parallel(lambda fold: _Fold(lesson, own_folds == fold, seed=fold << 32), range(FOLDS))
     work.report("the additive model", 0.1)
-    n_trees = _boost_together(folds)
+    n_trees = _boost_together(folds) if used.any() else 0
     work.in_parallel(lambda fold: fold.keep_trees(n_trees), folds)
     blend = min(BLENDS, key=lambda share: sum(fold.loss(share) for fold in folds))
     importances = np.array([fold.importances() for fold in folds])
@@ -76,6 +97,7 @@ def fit_guide(keys: np.ndarray, n_numeric: int, targets: np.ndarray, used: np.nd
         weights=_weights(importances.mean(axis=0), layout),
         pull=1,
         unit=1,
+        reader=reader,
     )
 
 
@@ -108,14 +130,14 @@ class _Fold:
         self._n_seen = len(order) - int(is_held_out.sum())
         self._held_out = order[self._n_seen :]
         self._targets = lesson.targets[order]
-        self.start = _start(self._targets[: self._n_seen], lesson.classify)
+        self.start = start_of(self._targets[: self._n_seen], lesson.classify) * (not len(lesson.read))
         self._fit_additive(~is_held_out[: len(lesson.design)])
         features = range(len(lesson.slots))
         by_feature = [self._bins_of(feature) for feature in features]
         self.slot_bins = np.concatenate(by_feature).astype(np.uint8)
         self._n_bins = np.array([bins.max() + 1 for bins in by_feature], np.int64)
         self._bins = np.ascontiguousarray(self.slot_bins[lesson.slots][:, order])
-        self._scores = np.tile(self.start, (len(order), 1))
+        self._scores = self.start + lesson.head_starts[order]
         n_outputs = len(self.start)
         depth = DEPTH if len(order) > 2000 else DEPTH - 2 + (len(order) > 500)
         n_trees = max(ROUND, min(MOST_TREES, MOST_LEAF_VALUES // (n_outputs << depth)) // ROUND * ROUND)
@@ -130,7 +152,8 @@ class _Fold:
         targets = lesson.targets[: len(is_seen)][is_seen]
         coefficients = np.zeros((lesson.design.shape[1], lesson.targets.shape[1]))
         if len(targets):
-            coefficients = fit_additive(lesson.design[is_seen], targets, classify=lesson.classify)
+            head_starts = lesson.head_starts[: len(is_seen)][is_seen]
+            coefficients = fit_additive(lesson.design[is_seen], targets, head_starts, classify=lesson.classify)
         bases = lesson.layout.bases
         blocks = np.split(coefficients, np.cumsum([basis.shape[1] for basis in bases]))
         self.effects = np.vstack([basis @ block for basis, block in zip(bases, blocks, strict=False)]).astype(
@@ -163,7 +186,7 @@ class _Fold:
                 sides = bins[self.splits[tree, :, 0]] > self.splits[tree, :, 1:]
                 self._boosted -= self.leaves[tree, (1 << np.arange(len(sides)))[::-1] @ sides]
         self._gains = self._gains[:count].clip(0).sum(axis=0)
-        self._additive = np.tile(self.intercept, (len(self._held_out), 1))
+        self._additive = self.intercept + lesson.head_starts[self._held_out]
         self._spreads = np.zeros(len(lesson.slots))
         rows = self._held_out
         for feature in lesson.used if len(rows) else ():
@@ -173,24 +196,25 @@ class _Fold:
 
     def loss(self, blend: float) -> float:
         scores = blend * self._additive + (1 - blend) * self._boosted
-        targets = self._targets[self._n_seen :]
-        if not self._lesson.classify:
-            return float(np.square(scores - targets).sum())
-        predicted = chances(scores)
-        if targets.shape[1] == 1:
-            return float(-np.log(abs(1 - targets - predicted) + 1e-9).sum())
-        return float(-np.log((predicted * targets).sum(axis=1) + 1e-9).sum())
+        return loss_of(scores, self._targets[self._n_seen :], self._lesson.classify)
 
     def importances(self) -> np.ndarray:
         """Shares that add up to 1, half by the trees' gains and half by the spread of the additive effects."""
         importance = self._gains / (self._gains.sum() or 1) + self._spreads / (self._spreads.sum() or 1)
         importance[self._lesson.used] += 1e-9
-        return importance / importance.sum()
+        importance /= importance.sum() or 1
+        texts = self._lesson.read
+        if len(texts):
+            share = self._share_of_texts() if len(self._lesson.used) else 1
+            importance *= 1 - share
+            importance[texts] = (share + 1e-9) / len(texts)
+        return importance
 
-
-def _start(targets: np.ndarray, classify: bool) -> np.ndarray:
-    """The score that fits best before any feature is looked at."""
-    if not classify:
-        return (targets.sum(axis=0) / max(1, len(targets))).astype(np.float32)
-    shares = (targets.sum(axis=0) + 0.5) / (len(targets) + 1)
-    return np.log(shares / (1 - shares) if len(shares) == 1 else shares).astype(np.float32)
+    def _share_of_texts(self) -> float:
+        """Of the spread of the held-out rows' scores."""
+        if not len(self._held_out):
+            return 0.5
+        by_texts = self._lesson.head_starts[self._held_out]
+        by_others = (self._additive + self._boosted) / 2 - by_texts
+        spreads = [float(each.var(axis=0).sum()) for each in (by_texts, by_others)]
+        return spreads[0] / (sum(spreads) or 1)

@@ -75,7 +75,7 @@ def place(
     leaves: np.ndarray,
     points: np.ndarray,
 ) -> None:
-    """Fills the first axes of `points` with the ranks of the features `ranked`, and the next with the score.
+    """Fills the first axes of `points` with the ranks of the features `ranked`, and adds the score to the next.
 
     Each row is scored by the guide of its entry in `folds`, or by the mean of ALL_FOLDS. Coordinates are rounded to
     float32, which halves the index.
@@ -105,7 +105,7 @@ def place(
                 own_bins[feature] = bins[fold, slots[feature]]
             _add_trees(scores, splits[fold], leaves[fold], own_bins)
         for output in range(len(scores)):
-            points[row, len(ranked) + output] = np.float32(scores[output] / count)
+            points[row, len(ranked) + output] = np.float32(points[row, len(ranked) + output] + scores[output] / count)
 
 
 @inlined

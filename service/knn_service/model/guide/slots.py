@@ -55,14 +55,19 @@ class _Feature(NamedTuple):
     basis: np.ndarray
 
 
+_UNUSED = _Feature(np.zeros(1), np.zeros(1), 0.5, np.zeros((2, 0)))
+
+
 def find_slots(keys: np.ndarray, n_numeric: int, used: np.ndarray) -> Slots:
-    """A feature that is not `used` gets no column."""
-    allowance = max(1, MOST_COLUMNS // int(used.sum()))
+    """A feature that is not `used` gets no column, and none of its values is kept."""
+    allowance = max(1, MOST_COLUMNS // max(1, int(used.sum())))
     features = []
     for place, column in enumerate(keys.T):
         work.checkpoint()
-        feature = _number(column, allowance) if place < n_numeric else _category(column, 8 * allowance)
-        features.append(feature if used[place] else feature._replace(basis=feature.basis[:, :0]))
+        if not used[place]:
+            features.append(_UNUSED)
+        else:
+            features.append(_number(column, allowance) if place < n_numeric else _category(column, 8 * allowance))
     return Slots(
         n_numeric,
         np.cumsum([0, *(1 + len(feature.knots) for feature in features)]).astype(np.int32),

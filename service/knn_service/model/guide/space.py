@@ -1,17 +1,21 @@
 """The space that a guide spans: from a row's keys to its point."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
-from knn_service import work
-from knn_service.matrices import row_pieces
 from knn_service.model.guide.fitting import fold_of
+from knn_service.model.guide.reader import only, read
 from knn_service.model.guide.scoring import ALL_FOLDS, locate, place
 from knn_service.model.guide.slots import between
 from knn_service.model.guide.state import GuideState
 from knn_service.model.hashing import row_hashes
+from knn_service.text import Terms
 
-ROWS_AT_ONCE = 2048
 MARK_WEIGHT = 1e-9
+
+Placing = Callable[[slice, Sequence[Terms]], np.ndarray]
+"""Gives the guide's points for a run of some rows, from the terms of that run's texts."""
 
 
 class Guide:
@@ -20,53 +24,66 @@ class Guide:
     The *mark* is 0, except for a correction and the queries that equal it. It puts the correction ahead of rows that
     the guide cannot tell from it.
 
-    `Space` places rows through it. `weights` are the caller's own, on top of the guide's.
+    `Space` places rows through it, and puts any texts' vectors after the mark.
+    `weights` are the caller's own, on top of the guide's.
     """
 
-    def __init__(self, state: GuideState, n_numeric: int, weights: np.ndarray) -> None:
+    def __init__(self, state: GuideState, n_numeric: int, first_category: int, weights: np.ndarray) -> None:
         self.state = state
         self._n_numeric = n_numeric
-        weights = weights * state.weights
-        self.ranked = np.flatnonzero(weights[:n_numeric])
-        self.coded = n_numeric + np.flatnonzero(weights[n_numeric:])
+        self.weights = weights * state.weights
+        self.ranked = np.flatnonzero(self.weights[:n_numeric])
+        self.coded = first_category + np.flatnonzero(self.weights[first_category:])
+        self._are_read = weights[n_numeric:first_category] > 0
         self.scores = slice(len(self.ranked), len(self.ranked) + state.n_outputs)
         self.mark = self.scores.stop
         own = [*[state.pull] * state.n_outputs, MARK_WEIGHT]
-        self.factors = np.concatenate([weights[self.ranked], own, weights[self.coded]])
+        self.factors = np.concatenate([self.weights[self.ranked], own, self.weights[self.coded]])
 
     def training_points(
-        self, keys: np.ndarray, values: np.ndarray, hashes: np.ndarray | None, are_corrections: np.ndarray
+        self,
+        keys: np.ndarray,
+        values: np.ndarray,
+        terms: Sequence[Terms],
+        hashes: np.ndarray | None,
+        are_corrections: np.ndarray,
     ) -> np.ndarray:
         """Each row is scored by the guide that did not see it."""
         hashes = row_hashes(keys) if hashes is None else hashes
-        points = self._points(keys, values, fold_of(hashes, self.state.n_folds))
+        points = self._points(keys, values, terms, fold_of(hashes, self.state.n_folds))
         points[are_corrections, self.mark] = _marks(hashes[are_corrections])
         return points
 
-    def query_points(self, keys: np.ndarray, values: np.ndarray, corrections: np.ndarray) -> np.ndarray:
+    def query_points(
+        self, keys: np.ndarray, values: np.ndarray, terms: Sequence[Terms], corrections: np.ndarray
+    ) -> np.ndarray:
         """A query that equals one of the `corrections`, which are sorted row hashes, gets that row's very point."""
         folds = np.full(len(keys), ALL_FOLDS)
         if not len(corrections):
-            return self._points(keys, values, folds)
+            return self._points(keys, values, terms, folds)
         hashes = row_hashes(keys)
         is_corrected = corrections.take(corrections.searchsorted(hashes), mode="clip") == hashes
         folds[is_corrected] = fold_of(hashes[is_corrected], self.state.n_folds)
-        points = self._points(keys, values, folds)
+        points = self._points(keys, values, terms, folds)
         points[is_corrected, self.mark] = _marks(hashes[is_corrected])
         return points
 
-    def _points(self, keys: np.ndarray, values: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    def _points(self, keys: np.ndarray, values: np.ndarray, terms: Sequence[Terms], folds: np.ndarray) -> np.ndarray:
         points = np.zeros((len(keys), len(self.factors)))
         points[:, self.mark + 1 :] = values[:, self.coded]
-
-        def fill(rows: slice) -> None:
-            place.unchecked(keys[rows], self._n_numeric, folds[rows], self.ranked, *self.state.arrays, points[rows])
-
-        if len(keys) <= ROWS_AT_ONCE // 16:
-            fill(slice(None))
-        else:
-            work.in_parallel(fill, row_pieces((len(keys), 1), min(ROWS_AT_ONCE, -(-len(keys) // work.THREADS))))
+        if self.state.reader:
+            points[:, self.scores] = read(self.state.reader, only(terms, self._are_read), folds)
+        place.unchecked(keys, self._n_numeric, folds, self.ranked, *self.state.arrays, points)
         return points
+
+    def text_effects(self, terms: Sequence[Terms]) -> np.ndarray:
+        """In regression, (rows, text features): the reader's score for each text alone, in labels."""
+        folds = np.full(len(terms[0].starts) - 1, ALL_FOLDS)
+        reader = self.state.reader
+        if reader is None:
+            return np.zeros((len(folds), len(terms)))
+        each_alone = np.diag(self._are_read)
+        return self.state.unit * np.hstack([read(reader, only(terms, alone), folds) for alone in each_alone])
 
     def are_knots(self, keys: np.ndarray) -> np.ndarray:
         """Whether the guide stores each of these very values."""

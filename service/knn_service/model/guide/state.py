@@ -1,12 +1,12 @@
 """What the learned metric stores: plain arrays, whose shapes are checked because kernels check no bounds."""
 
-import base64
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from knn_service.model.packed import Packed
 from knn_service.validation import Frozen
 
 Weight = Annotated[float, Field(ge=0, le=1e12)]
@@ -14,19 +14,25 @@ MOST_DEPTH = 8
 LARGEST_SCORE = 1e12
 
 
-class Packed(Frozen):
-    """An array as JSON: its little-endian bytes in base64."""
+class ReaderState(Frozen):
+    """A linear model on hashed terms, for each fold."""
 
-    dtype: Literal["<f8", "<f4", "<i4", "|u1"]
-    shape: list[int]
-    data: str
+    weights: Packed  # (folds, slots, outputs) in steps; the slots are a power of 2
+    intercepts: Packed  # (folds, outputs)
+    step: Weight
 
-    @classmethod
-    def of(cls, array: np.ndarray, dtype: Literal["<f8", "<f4", "<i4", "|u1"]) -> Self:
-        return cls(dtype=dtype, shape=list(array.shape), data=base64.b64encode(array.astype(dtype).tobytes()).decode())
+    @cached_property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.weights.unpacked(), self.intercepts.unpacked()
 
-    def unpacked(self) -> np.ndarray:
-        return np.frombuffer(base64.b64decode(self.data), self.dtype).reshape(self.shape)
+    @model_validator(mode="after")
+    def _shapes_agree(self) -> Self:
+        weights, intercepts = self.arrays
+        folds, slots, outputs = weights.shape
+        fits = (weights.dtype.str, intercepts.dtype.str, intercepts.shape) == ("|i1", "<f4", (folds, outputs))
+        if not (fits and slots.bit_count() == 1 and (abs(intercepts) <= LARGEST_SCORE).all()):
+            raise ValueError("the reader's arrays do not fit each other")
+        return self
 
 
 class GuideState(Frozen):
@@ -47,6 +53,7 @@ class GuideState(Frozen):
     weights: list[Weight]
     pull: Weight  # the score's own weight
     unit: Annotated[float, Field(ge=0, le=1e101)]  # in regression, the labels that a score of 1 stands for
+    reader: ReaderState | None = None  # for a model with text
 
     @cached_property
     def arrays(self) -> tuple[np.ndarray, ...]:
@@ -64,7 +71,7 @@ class GuideState(Frozen):
     @property
     def nbytes(self) -> int:
         """As text and as arrays."""
-        return 2 * sum(len(packed.data) for packed in self._packed())
+        return 2 * sum(len(packed.data) for packed in self._packed() + ([self.reader.weights] if self.reader else []))
 
     def _packed(self) -> list[Packed]:
         values = (getattr(self, name) for name in GuideState.model_fields)
@@ -90,6 +97,7 @@ class GuideState(Frozen):
         fits &= all(len(weights) == len(offsets) - 1 for weights in (self.weights, *self.fold_weights))
         fits &= bool(((splits[..., 0] >= 0) & (splits[..., 0] < len(offsets) - 1)).all())
         fits &= all((abs(array) <= LARGEST_SCORE).all() for array in (ranks, effects, intercepts, leaves))
+        fits &= self.reader is None or self.reader.intercepts.shape == self.intercepts.shape
         if not (fits and np.isfinite(knots).all()):
             raise ValueError("the guide's arrays do not fit each other")
         return self

@@ -10,11 +10,12 @@ import polars as pl
 
 from knn_service.errors import Fault, Invalid, listing, refusal, shorten
 from knn_service.matrices import narrowed
+from knn_service.tables.features import type_of
 from knn_service.tables.inference import labels, matrix, queries
 from knn_service.tables.names import is_index_name
 from knn_service.tables.readers import read_untyped
 from knn_service.tables.source import Source
-from knn_service.tables.table import DTYPES, Feature, Kind, Markers, Schema, Table
+from knn_service.tables.table import DTYPES, Kind, Markers, Schema, Table
 from knn_service.tables.untyped import Column, UntypedTable, Wanted
 from knn_service.tables.values import convert, missing
 from knn_service.tables.values.markers import ANYWHERE
@@ -93,7 +94,7 @@ def _check_early(schema: Schema, model: str, unmixed: tuple[str | None, ...], st
     elif start.name == schema.weight_column and start.mixed_numbers is not None:
         labels.row_weights(start)
     elif feature and (feature.type != "datetime" or _has_no_date(start)):
-        _as_numeric(start, feature, schema, model)
+        type_of(feature).read(start, schema, model)
 
 
 def _has_no_date(start: Column) -> bool:
@@ -111,55 +112,21 @@ def _check_features(untyped: UntypedTable, schema: Schema, model: str) -> None:
 
 
 def _features(untyped: UntypedTable, schema: Schema, model: str) -> Table:
-    converted = {}
-    for feature in schema.numeric:
-        if feature.name in untyped.columns:
-            converted[feature.name] = _as_numeric(untyped.columns[feature.name], feature, schema, model)
-    numbers = matrix.assemble(untyped, [feature.name for feature in schema.numeric], converted)
-    categories = []
-    for feature in schema.categorical:
-        column = missing.present(untyped.columns[feature.name], schema.markers.get(feature.name))
-        categories.append(convert.as_codes(column, feature.kind, feature.digits))
-    numbers = np.require(numbers, requirements=["C", "A", "W"])
-    return Table(schema, numbers, tuple(categories), warnings=untyped.warnings)
-
-
-def _as_numeric(sent: Column, feature: Feature, schema: Schema, model: str) -> pl.Series:
-    gap = "send null" if sent.origin.syntax == "json" else "leave the cell empty"
-    or_gap = f"or {gap} if it is missing"
-    if feature.type == "ordered":
-        column = missing.present(sent, schema.markers.get(feature.name))
-        problem = f"where {model} takes one of {listing(feature.order)}"
-        return convert.as_ranks(column, feature, problem, f"Send one of those, {or_gap}")
-    column = missing.among_numbers(sent)
-    if feature.type == "datetime":
-        advice = f"Send a date such as 2024-01-31, {or_gap}"
-        return convert.as_dates(
-            column, _day_order(column, feature), feature.last_year, f"where {model} takes a date", advice
-        )
-    if feature.is_duration:
-        advice = f"Send seconds or 1:02:03, {or_gap}"
-        return convert.as_durations(
-            column, f"where {model} takes a duration", advice, short_is_hours=feature.short_is_hours
-        )
-    problem = f"where {model} takes a number"
-    if not schema.had_written_numbers:
-        convert.refuse_text_in_json(sent, problem, f"Send a number, {or_gap}")
-    return convert.as_numbers(column, problem, f"Send a number, {or_gap}")
-
-
-def _day_order(column: Column, feature: Feature) -> bool | None:
-    """What the caller says, or else what these dates prove, or else what the training rows did."""
-    day_first = column.origin.conventions.day_first
-    if day_first is None:
-        day_first = convert.proven_day_order(column)
-    return feature.day_first if day_first is None else day_first
+    """The numbers that a reader has put in its matrix need no reading."""
+    held = {
+        feature.name: type_of(feature).read(untyped.columns[feature.name], schema, model)
+        for feature in (*schema.numeric, *schema.textual)
+        if feature.name in untyped.columns
+    }
+    texts = tuple(held.pop(feature.name) for feature in schema.textual)
+    numbers = matrix.assemble(untyped, [feature.name for feature in schema.numeric], held)
+    return Table(schema, np.require(numbers, requirements=["C", "A", "W"]), texts, warnings=untyped.warnings)
 
 
 def _with_literal_markers(schema: Schema, table: Table) -> Schema:
     """A marker that arrives as a category, as NA can in JSON, is one in a text file too from then on."""
     changed = {}
-    for feature, values in zip(schema.categorical, table.categories, strict=True):
+    for feature, values in zip(schema.textual, table.texts, strict=True):
         known = schema.markers.get(feature.name, Markers())
         new = set(values.filter(values.is_in(ANYWHERE))).difference(known.literal)
         if new and schema.rules > 1:

@@ -13,6 +13,7 @@ from knn_service.tables.table import Feature, Kind, Markers, Notice
 from knn_service.tables.untyped import Column, UntypedTable
 from knn_service.tables.values import convert, missing, numbers
 from knn_service.tables.values.scalars import BOOLEAN_SPELLINGS
+from knn_service.text import MAX_CHARACTERS
 
 MIN_ROWS_TO_JUDGE_TEXT = 20
 
@@ -27,6 +28,8 @@ def infer(sent: Column, roles: Roles, untyped: UntypedTable) -> Typed:
         return _metadata(column, markers, "is listed under metadata")
     if not column.cells.count():
         return Typed(warnings=no_value(column.name))
+    if column.name in roles.text:
+        return _text(column, markers)
     if not names.isdisjoint(roles.categorical):
         return _category(column, markers)
     if not names.isdisjoint(roles.numeric):
@@ -67,11 +70,25 @@ def _as_text(column: Column, markers: Markers | None, message: str | None = None
         return _category(column, markers)
     n_rows = len(column.cells)
     distinct = column.cells.drop_nulls().unique()
+    is_prose = 2 * len(distinct) > column.cells.count() and shapes.holds_prose(column)
     if n_rows >= MIN_ROWS_TO_JUDGE_TEXT and len(distinct) > n_rows / 2:
-        remedy = "categorical" if shapes.may_be_categories(column) else None
-        return _metadata(column, markers, f"has {len(distinct):,} distinct texts in {n_rows:,} rows", remedy)
+        remedy = "text" if is_prose else "categorical" if shapes.may_be_categories(column) else None
+        typed = _metadata(column, markers, f"has {len(distinct):,} distinct texts in {n_rows:,} rows", remedy)
+        return replace(typed, is_prose=is_prose)
+    if is_prose:
+        message = "holds prose, and is measured as categories; list it under text to measure what it says"
     warnings = [convert.notice(column, message)] if message else _category_warnings(column, distinct)
-    return replace(_category(column, markers), warnings=warnings)
+    return replace(_category(column, markers), warnings=warnings, is_prose=is_prose)
+
+
+def _text(column: Column, markers: Markers | None) -> Typed:
+    values = convert.as_categories(column, "text")
+    warnings = []
+    if (values.str.len_chars() > MAX_CHARACTERS).any():
+        warnings.append(
+            convert.notice(column, f"has long texts, of which the first {MAX_CHARACTERS:,} characters count")
+        )
+    return Typed(values, Feature(name=column.name, type="text", kind="text"), warnings, markers)
 
 
 def _category(column: Column, markers: Markers | None) -> Typed:

@@ -16,7 +16,7 @@ from knn_service.tables.inference.typed import Typed, no_value
 from knn_service.tables.names import is_index_name, list_name, too_wide
 from knn_service.tables.readers import read_untyped
 from knn_service.tables.source import Roles, Source
-from knn_service.tables.table import MAX_FEATURES, Feature, Notice, Schema, Table
+from knn_service.tables.table import MAX_FEATURES, MAX_TEXTS, Feature, Notice, Schema, Table
 from knn_service.tables.untyped import Column, UntypedTable, Wanted, no_such_column
 from knn_service.tables.values import convert, missing
 
@@ -43,6 +43,9 @@ def infer_table(source: Source, roles: Roles) -> Table:
     weights = labels.weights_in(untyped, roles.weight_column)
     excluded = {roles.label_column, roles.weight_column, ids.column}
     typed = type_columns(untyped, roles, excluded)
+    prose = [name for name, each in typed.items() if each.is_prose]
+    if 0 < len(prose) <= MAX_TEXTS and not any(each.feature and not each.is_prose for each in typed.values()):
+        typed = type_columns(untyped, replace(roles, text=prose), excluded)
     if not any(each.feature for each in typed.values()):  # a counter that is all there is must be meant
         typed = type_columns(untyped, replace(roles, numeric=untyped.in_matrix), excluded)
     schema = _schema(untyped, roles, typed, label_values, ids).model_copy(update={"label_markers": label_markers})
@@ -57,7 +60,7 @@ def infer_table(source: Source, roles: Roles) -> Table:
     return Table(
         schema,
         numbers,
-        tuple(values[feature.name] for feature in schema.categorical),
+        tuple(values[feature.name] for feature in schema.textual),
         tuple(values[name] for name in schema.metadata),
         label_values,
         ids.values,
@@ -143,7 +146,7 @@ def _wanted(roles: Roles, fields: dict[str, str]) -> Wanted:
         required=tuple(name for name in fields if name == roles.label_column),
         optional=tuple(name for name in fields if name != roles.label_column),
         verbatim=verbatim,
-        unmeasured=verbatim.difference(roles.categorical, roles.ordered),
+        unmeasured=verbatim.difference(roles.categorical, roles.ordered, roles.text),
         single=(roles.label_column, roles.id_column, roles.weight_column),
         nested=frozenset(roles.metadata),
         ignored=frozenset(roles.ignore),
@@ -184,7 +187,7 @@ def _schema(untyped: UntypedTable, roles: Roles, typed: dict[str, Typed], label_
         if typed:
             problem += f" ({listing(list(typed))} cannot be measured as sent)"
         reasons = [warning["msg"] for each in typed.values() for warning in each.warnings]
-        detail = " ".join([f"{problem}; send a column of numbers, dates or categories.", *reasons[:1]])
+        detail = " ".join([f"{problem}; send a column of numbers, dates, categories or prose.", *reasons[:1]])
         raise Invalid(detail, [Fault("rows", "no feature")])
     if len(features) > MAX_FEATURES:
         raise too_wide(len(features))

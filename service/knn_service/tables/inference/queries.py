@@ -47,12 +47,12 @@ def lined_up(table: Table, untyped: UntypedTable, keep: Sequence[str]) -> Table:
 
 
 def _blank_rows(table: Table) -> list[int]:
-    if not all(column.has_nulls() for column in table.categories):
+    if not all(column.has_nulls() for column in table.texts):
         return []
     rows = np.flatnonzero(np.isnan(table.numbers[:, :1]).all(axis=1))
     if len(rows):
         rows = rows[np.isnan(table.numbers[rows]).all(axis=1)]
-        for column in table.categories:
+        for column in table.texts:
             rows = rows[column.is_null().to_numpy()[rows]]
     return rows.tolist()
 

@@ -13,6 +13,7 @@ SHORTEST_CODE = 3  # months, days and hours are padded to two digits
 LONGEST_CODE = 64
 PROSE_CHARACTERS = 40
 _SEASON = re.compile(r"\d{4}[-/]\d\d")
+_PROSE = r"\pL.*\s\S+\s+\S*\pL|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{6}"
 _DIGIT = re.compile("[0-9]")
 _CLOCK_NAME = re.compile(r"(?i)time|hour|hhmm")
 
@@ -107,6 +108,14 @@ def code_digits(column: Column) -> int:
         return 0
     is_padded = widths.n_unique() == 1 and text.str.contains(r"^0\d").any()
     return width if is_postal or is_padded else 0
+
+
+def holds_prose(column: Column) -> bool:
+    """Most cells have several words or, in a script without spaces, several characters."""
+    if column.cells.dtype != pl.String:
+        return False
+    few = numbers.sample(column.cells)
+    return 2 * few.str.contains(_PROSE).sum() > len(few)
 
 
 def may_be_categories(column: Column) -> bool:

@@ -56,6 +56,12 @@ def sentinel_warnings(numbers: np.ndarray, names: Sequence[str]) -> list[Notice]
     return warnings[:MAX_FAULTS]
 
 
+def sentinel_in(warning: Notice) -> float | None:
+    """The number that one of those warnings is about."""
+    found = re.search(rf"' has ({_NINES.pattern}), far from its other values; [^']*$", warning["msg"])
+    return float(found[1]) if found else None
+
+
 def _may_be_nines(ends: np.ndarray) -> np.ndarray:
     return np.floor(np.abs(ends.astype(np.float64))) % 100 == 99
 

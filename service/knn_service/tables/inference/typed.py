@@ -19,6 +19,7 @@ class Typed:
     feature: Feature | None = None
     warnings: list[Notice] = field(default_factory=list)
     markers: Markers | None = None
+    is_prose: bool = False  # that nobody listed under text
 
 
 def no_value(name: str) -> list[Notice]:

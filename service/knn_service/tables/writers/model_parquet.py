@@ -6,17 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from pyarrow import parquet
 
 from knn_service.errors import Invalid, shorten
 from knn_service.matrices import holds
+from knn_service.tables.features import type_of
 from knn_service.tables.inference import matrix
 from knn_service.tables.readers import sizes
 from knn_service.tables.readers.frames import matrix_of
 from knn_service.tables.readers.parquet_arrow import reading
 from knn_service.tables.source import NO_LIMIT, ColumnarFile, Source
-from knn_service.tables.table import DTYPES, MAX_MAGNITUDE, Feature, Schema, Table
-from knn_service.tables.values.dates import moment_seconds
+from knn_service.tables.table import DTYPES, MAX_MAGNITUDE, Schema, Table
 
 NOTE_KEY = "knn-service"
 _DTYPE_KEY = "knn-service.dtype"
@@ -66,7 +67,7 @@ def _inexact_moments(table: Table) -> list[str]:
 def _frame(table: Table, *, exported: bool, as_seconds: Container[str] = ()) -> pl.DataFrame:
     schema = table.schema
     names = _own_names(schema)
-    columns = dict(zip((feature.name for feature in schema.categorical), table.categories, strict=True))
+    columns = dict(zip((feature.name for feature in schema.textual), table.texts, strict=True))
     if exported:
         columns |= _number_columns(table, as_seconds)
         columns = {feature.name: columns[feature.name] for feature in schema.features}
@@ -74,6 +75,8 @@ def _frame(table: Table, *, exported: bool, as_seconds: Container[str] = ()) -> 
         columns[names["numbers"]] = pl.Series(table.numbers)
     columns |= zip(schema.metadata, table.metadata, strict=True)
     described = {"id": table.ids, "label": table.labels, "weight": table.weights, "correction": table.corrections}
+    if table.vectors is not None:
+        described["vectors"] = _as_binary(table.vectors)
     if not exported:
         described |= {"arrival": table.arrivals, "move": table.moves}
     return pl.DataFrame({names[part]: values for part, values in described.items() if values is not None} | columns)
@@ -113,7 +116,7 @@ def _table(frame: pl.DataFrame, schema: Schema, number_type: type[np.generic]) -
     table = Table(
         schema,
         numbers,
-        tuple(_column(columns, feature.name, pl.String()) for feature in schema.categorical),
+        tuple(_column(columns, feature.name, pl.String()) for feature in schema.textual),
         tuple(_column(columns, name, DTYPES[kind]) for name, kind in schema.metadata.items()),
         _labels(columns, names["label"], schema),
         _column(columns, names["id"], DTYPES[schema.id_kind or "integer"]),
@@ -123,6 +126,9 @@ def _table(frame: pl.DataFrame, schema: Schema, number_type: type[np.generic]) -
         table = replace(
             table, corrections=_column(columns, names["correction"], pl.Boolean()).fill_null(False).to_numpy()
         )
+    if schema.encoder:
+        width = len(schema.prose) * schema.encoder.width
+        table = replace(table, vectors=_from_binary(_column(columns, names["vectors"], pl.Binary()), width))
     for problem in _problems(table):
         raise _altered(problem)
     return table
@@ -139,6 +145,7 @@ def _own_names(schema: Schema) -> dict[str, str]:
         "correction": None,
         "arrival": None,
         "move": None,
+        "vectors": None,
     }
     names = {}
     for part, wish in wishes.items():
@@ -154,22 +161,20 @@ def _number_columns(table: Table, as_seconds: Container[str]) -> dict[str, pl.Se
     columns = {}
     for feature, values in zip(table.schema.numeric, table.numbers.T, strict=True):
         column = pl.Series(np.ascontiguousarray(values), nan_to_null=True)
-        columns[feature.name] = column if feature.name in as_seconds else _as_shown(column, feature)
+        columns[feature.name] = column if feature.name in as_seconds else type_of(feature).exported(column)
     return columns
 
 
-def _as_shown(numbers: pl.Series, feature: Feature) -> pl.Series:
-    if feature.type == "datetime":
-        return _as_moments(numbers)
-    if feature.type == "ordered":
-        return pl.Series(feature.order, dtype=pl.Enum(feature.order)).gather(numbers.cast(pl.UInt32))
-    return numbers
+def _as_binary(vectors: np.ndarray) -> pl.Series:
+    """One opaque cell for each row, so that an export still reads as a table."""
+    cells = pa.py_buffer(np.ascontiguousarray(vectors))
+    return pl.Series(pa.FixedSizeBinaryArray.from_buffers(pa.binary(vectors.shape[1]), len(vectors), [None, cells]))
 
 
-def _as_moments(seconds: pl.Series) -> pl.Series:
-    """Timestamps, unless they would not give exactly these seconds back."""
-    moments = (seconds.cast(pl.Float64) * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
-    return moments if moment_seconds(moments).equals(seconds.cast(pl.Float64)) else seconds
+def _from_binary(column: pl.Series, width: int) -> np.ndarray:
+    if column.has_nulls() or (column.bin.size() != width).any():
+        raise _altered("a text's vector is missing or cut")
+    return column.bin.reinterpret(dtype=pl.Array(pl.UInt8, width)).to_numpy()
 
 
 def _chunk_numbers(column: pl.Series) -> np.ndarray:
@@ -180,12 +185,10 @@ def _exported_numbers(frame: pl.DataFrame, schema: Schema, dtype: type[np.generi
     sent = frame.to_dict()
     columns = []
     for feature in schema.numeric:
-        column = sent.get(feature.name)
-        if column is not None and feature.type == "ordered":
-            column = column.cast(pl.String).cast(pl.Enum(feature.order)).to_physical()
-        if column is None or not (column.dtype.is_numeric() or column.dtype == pl.Datetime):
+        column = type_of(feature).imported(sent[feature.name]) if feature.name in sent else None
+        if column is None or not column.dtype.is_numeric():
             raise _altered(f"column '{shorten(feature.name)}' is absent or holds no numbers")
-        columns.append(moment_seconds(column.rename("")) if column.dtype == pl.Datetime else column)
+        columns.append(column)
     numbers = matrix_of(columns, len(frame))
     return numbers.astype(dtype, copy=False) if holds(dtype, numbers) else numbers
 
