@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 from knn_service import quality
-from knn_service.model import Model
+from knn_service.model import Model, writes
 from knn_service.storage import sqlite
 
 from tests.api.support import APPLE, FRUIT, ok, problem
@@ -42,7 +42,7 @@ def jobs_in(lane):
 
 def test_writes_that_wait_for_one_model_hold_up_no_other(stored, callers, hold):
     ok(stored.post("/models", json=FRUIT | {"id": "other"}), 201)
-    released = hold(Model, "delete")
+    released = hold(writes, "choose")
     waiting = [callers.submit(stored.delete, "/models/fruit/rows?id=0")]
     wait_until(lambda: jobs_in(stored.app.context.lanes.storage) == 1)
     waiting += [callers.submit(stored.post, "/models/fruit/rows", json=LEMON) for _ in range(12)]

@@ -4,7 +4,7 @@ import weakref
 import numpy as np
 import pytest
 from knn_service.errors import Invalid
-from knn_service.model import Model
+from knn_service.model import Model, RowChoice, delete_rows
 from knn_service.quality import intervals, is_calibrated, novelty, prediction_sets
 
 from tests.quality.support import fit, overlapping, vote, wave
@@ -38,7 +38,7 @@ def test_a_set_is_never_empty_and_starts_with_the_prediction():
 
 def test_too_few_rows_for_a_coverage_give_every_class_that_is_left():
     rows, labels = overlapping(40, 3)
-    model = fit(np.vstack([[[0, 0]], rows]), [9, *labels.tolist()]).delete([0])[0]
+    model = delete_rows(fit(np.vstack([[[0, 0]], rows]), [9, *labels.tolist()]), RowChoice(ids=[0])).model
     assert sorted(prediction_sets(model, vote(model, [[0, 0]]), 0.99, None)[0]) == [0, 1, 2]
 
 
@@ -66,7 +66,7 @@ def test_novelty_is_the_share_of_rows_that_lie_closer_to_their_neighbors():
 
 
 def test_a_replica_that_loaded_the_rows_anew_gives_the_same_sets():
-    model = fit(*overlapping(400, 5)).delete([3, 50])[0]
+    model = delete_rows(fit(*overlapping(400, 5)), RowChoice(ids=[3, 50])).model
     replica, queries = Model.restore(model.state, model.rows.table()), overlapping(300, 5, seed=1)[0]
     answers = [prediction_sets(each, vote(each, queries), 0.9, None) for each in (model, replica)]
     assert answers[0] == answers[1]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from knn_service import work
 from knn_service.errors import Cancelled, Invalid
-from knn_service.model import Choices
+from knn_service.model import Choices, RowChoice, delete_rows
 from knn_service.quality import evaluate, split
 from sklearn import metrics
 
@@ -63,7 +63,9 @@ def test_a_label_that_the_model_never_saw_counts_as_wrong_and_is_named():
 
 def test_deleted_rows_and_their_classes_are_not_scored():
     rows, labels = overlapping(50, 2)
-    model = fit(np.vstack([[[9, 9]], rows]), [7, *labels.tolist()], scaler="none").delete([0])[0]
+    model = delete_rows(
+        fit(np.vstack([[[9, 9]], rows]), [7, *labels.tolist()], scaler="none"), RowChoice(ids=[0])
+    ).model
     assert evaluate(model, None) == evaluate(fit(rows, labels, scaler="none"), None)
 
 

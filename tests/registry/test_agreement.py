@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from knn_service import quality
-from knn_service.model import Choices, add_rows, describe, explain, export_model, import_model, records
+from knn_service.model import Choices, Filter, add_rows, describe, explain, export_model, import_model, records
 from knn_service.registry import Draft
 from knn_service.tables import File, JsonRows, Roles, apply_schema, infer_table
 
@@ -35,11 +35,14 @@ def points_of(model, rows):
 
 
 def answers(model, queries):
-    points, values, warnings, *_ = points_of(model, queries)
+    asked = points_of(model, queries)
+    points, warnings = asked.points, asked.warnings
     found = [describe(model) | {"memory_bytes": 0}, records(model.rows, model.rows.all()), warnings]
     for where, reach in zip(FILTERS * 2, [None] * 4 + [0.5] * 4, strict=True):
-        vote = model.vote(model.neighbors(points, where=where, max_distance=reach))
-        found += [vote.labels(), explain(model.rows, vote, points, values, 10)]
+        vote = model.vote(
+            model.neighbors(points, among=where and Filter(model.rows, where).selections()[0], max_distance=reach)
+        )
+        found += [vote.labels(), explain(model.rows, vote, asked, 10)]
         found.append(vote.probabilities() if model.rows.classes else vote.spread())
     vote, covering = (
         model.vote(model.neighbors(points)),
@@ -54,8 +57,10 @@ def assert_neighbors_are_those_of_a_scan(model, rows, queries):
         kept = [row for row in rows.values() if all(row[name] in np.ravel([where[name]]) for name in where)]
         if kept and not space.cosine:
             k, stored = min(model.settings.k, len(kept)), points_of(model, kept).points
-            distances, _ = scan(stored, points, k, space.p, factors=space.factors, categorical=space.n_categorical)
-            found = model.neighbors(points, where=where)
+            distances, _ = scan(
+                stored, points, k, space.p, factors=space.factors, categorical=len(model.schema.categorical)
+            )
+            found = model.neighbors(points, among=where and Filter(model.rows, where).selections()[0])
             np.testing.assert_allclose(found.distances[:, :k], distances, rtol=1e-12)
             assert set(model.rows.ids(found.rows[found.rows >= 0])) <= {row["key"] for row in kept}
 

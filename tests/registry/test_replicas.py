@@ -155,14 +155,14 @@ def test_a_refit_that_row_writes_always_overtake_is_made_and_loses_none(replicas
     first, second = replicas
     first.create("m", line(1000))
     with overtaking(lambda: delete(second, "m", [str(add(second, "m", [[0.5]], ["new"])[1].item() - 1000)])):
-        refitted = first.refit("m", Choices(k=7, scaler="minmax"))
+        refitted = first.refit("m", Choices(k=7, scaler="robust"))
     overtaken = (refitted.version - 2) // 2
     assert overtaken > 0
     assert [row["id"] for row in rows_of(refitted)] == list(range(overtaken, 1000 + overtaken))
     with opened(database_url) as third:
         for entry in (second.get("m", refitted.version), third.get("m")):
             assert (entry.model.state, rows_of(entry)) == (refitted.model.state, rows_of(refitted))
-            assert entry.model.rows.space.factors == pytest.approx([1 / 999])
+            assert entry.model.rows.space.factors == pytest.approx([1 / 499.5])
     assert add(first, "m", [[1]], ["odd"])[1].item() == 1000 + overtaken
 
 

@@ -28,7 +28,7 @@ def test_a_row_write_leaves_the_projection_where_it_is(database_url):
     with opened(database_url) as registry:
         assert registry.get("m").model.state == entry.model.state
         registry.delete("m")
-    assert scalar(database_url, "SELECT count(*) FROM knn_state_parts") == 0
+    assert scalar(database_url, "SELECT count(*) FROM knn_fitted_parts") == 0
 
 
 def test_a_slow_write_gets_its_turn_beside_another_replicas_quick_ones(database_url):

@@ -15,6 +15,18 @@ class Moment(sa.TypeDecorator[datetime]):
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
+PAGE_BYTES = 16 << 10  # of SQLite. Larger pages speed up an upload, and slow down the write of one row.
+
+
+def padding(connection: sa.Connection) -> bytes | None:
+    """What goes before a value that may have to be erased.
+
+    SQLite can leave a stale copy of a row's first bytes when it rearranges a page, and nothing overwrites that.
+    Behind a page of padding, the value itself is only ever on overflow pages, which are overwritten when freed.
+    """
+    return bytes(PAGE_BYTES) if connection.dialect.name == "sqlite" else None
+
+
 metadata = sa.MetaData()
 _ID = sa.String(64).with_variant(sa.String(64, collation="C"), "postgresql")
 
@@ -50,10 +62,11 @@ models = sa.Table(
 )
 
 state_parts = sa.Table(
-    "knn_state_parts",
+    "knn_fitted_parts",
     metadata,
     sa.Column("model_id", _ID, primary_key=True),
     sa.Column("name", sa.String(32), primary_key=True),
+    sa.Column("padding", sa.LargeBinary),
     sa.Column("data", sa.Text, nullable=False),
 )
 
@@ -79,5 +92,6 @@ chunks = sa.Table(
     sa.Column("removes", sa.Boolean, nullable=False),  # the arrivals of rows to remove, as opposed to rows to add
     sa.Column("first_arrival", sa.BigInteger, nullable=False),
     sa.Column("last_arrival", sa.BigInteger, nullable=False),
+    sa.Column("padding", sa.LargeBinary),
     sa.Column("data", sa.LargeBinary, nullable=False),  # last, since SQLite reads through it to reach a later column
 )

@@ -15,7 +15,7 @@ from knn_service.errors import ServiceError, Unavailable
 from knn_service.model import Change
 from knn_service.storage.changes import Piece, combine, decode
 from knn_service.storage.database import Database
-from knn_service.storage.schema import ABANDONED, chunks, segments
+from knn_service.storage.schema import ABANDONED, chunks, padding, segments
 from knn_service.tables import Schema
 
 LEASE_SECONDS = 60  # how long the upload of a process that died keeps its space
@@ -64,7 +64,7 @@ class Segment:
             self._update(connection, model_id=model_id, version=version, n_bytes=self._n_bytes)
         elif self._encoded:
             connection.execute(_NEW_SEGMENT, self._row(model_id, version))
-            connection.execute(_NEW_CHUNK, self._encoded)
+            connection.execute(_NEW_CHUNK, [chunk | {"padding": padding(connection)} for chunk in self._encoded])
 
     def close(self) -> None:
         """Abandon the upload, unless it was attached."""
@@ -94,7 +94,7 @@ class Segment:
             chunk = self._chunk(place)
             with self._database.writing() as connection:
                 self._update(connection, expires=_lease())
-                connection.execute(_NEW_CHUNK, chunk)
+                connection.execute(_NEW_CHUNK, chunk | {"padding": padding(connection)})
 
     def _chunk(self, place: int) -> dict[str, Any]:
         piece = self._pieces[place]

@@ -14,8 +14,8 @@ import sqlalchemy as sa
 
 from knn_service.errors import Invalid, OutOfSpace
 from knn_service.storage.database import DISK_FULL, Database, DatabaseAway
+from knn_service.storage.schema import PAGE_BYTES
 
-PAGE_BYTES = 16 << 10  # larger pages speed up an upload, and slow down the write of one row
 BUSY_SECONDS = 10
 SMALL_LOG = 4 << 20
 LARGE_LOG = 64 << 20

@@ -3,9 +3,10 @@
 import sqlalchemy as sa
 
 from knn_service.model import State, read_state
-from knn_service.storage.schema import models, state_parts
+from knn_service.storage.schema import models, padding, state_parts
 
-PARTS = ("columns", "scaling", "projection", "guide", "rarities")
+PARTS = ("columns", "scaling", "projection", "guide", "rarities", "warnings")
+_QUOTE_ROWS = ("scaling", "guide", "warnings")
 
 _OF_MODEL = state_parts.c.model_id == sa.bindparam("id")
 _NAMES = sa.select(state_parts.c.name).where(_OF_MODEL)
@@ -25,7 +26,15 @@ def write_parts(connection: sa.Connection, model_id: str, state: State | None, e
     names = [name for name in PARTS if name not in stored or not _is_kept(name, state, earlier)]
     if names:
         connection.execute(_DELETE, {"id": model_id, "names": names})
-        rows = [{"model_id": model_id, "name": name, "data": state.model_dump_json(include={name})} for name in names]
+        rows = [
+            {
+                "model_id": model_id,
+                "name": name,
+                "padding": padding(connection) if name in _QUOTE_ROWS and getattr(state, name) else None,
+                "data": state.model_dump_json(include={name}),
+            }
+            for name in names
+        ]
         connection.execute(state_parts.insert(), rows)
 
 

@@ -110,9 +110,7 @@ class RowsQuery(PageQuery, ReadQuery):
     """A page of training rows, or a sample."""
 
     sample: int | None = Field(None, ge=1, le=MAX_SAMPLE, description="A fixed random sample instead of a page.")
-    id: Annotated[list[str], Field(max_length=MAX_PAGE)] | None = Field(
-        None, description="Only this row; repeat it for more."
-    )
+    id: list[str] | None = Field(None, description="Only this row; repeat it for more.")
     where: str | None = Field(None, description="Only rows that meet these conditions, as JSON text.")
 
 
@@ -125,6 +123,4 @@ class RowFilter(Frozen):
 class DeleteRowsQuery(Frozen):
     """The rows to remove."""
 
-    id: list[str] = Field(
-        min_length=1, max_length=MAX_PAGE, description="The id of a row to remove; repeat it for more."
-    )
+    id: list[str] = Field(min_length=1, description="The id of a row to remove; repeat it for more.")

@@ -1,7 +1,7 @@
 """Rows go by their arrivals, where they went by their ids, and a model notes which removals are still to be erased.
 
-Every chunk moves to a new table, without the rows that a later write removed or replaced. The arrivals of these
-rows are below 0, so that a model's own count can start there.
+The fitted parts and the chunks move to new tables with padding, the chunks without the rows that a later write removed
+or replaced. The arrivals of these rows are below 0, so that a model's own count can start there.
 """
 
 import io
@@ -32,12 +32,27 @@ def upgrade() -> None:
         sa.Column("removes", sa.Boolean, nullable=False),
         sa.Column("first_arrival", sa.BigInteger, nullable=False),
         sa.Column("last_arrival", sa.BigInteger, nullable=False),
+        sa.Column("padding", sa.LargeBinary),
         sa.Column("data", sa.LargeBinary, nullable=False),
     )
+    parts = op.create_table(
+        "knn_fitted_parts",
+        sa.Column("model_id", sa.String(64).with_variant(sa.String(64, collation="C"), "postgresql"), primary_key=True),
+        sa.Column("name", sa.String(32), primary_key=True),
+        sa.Column("padding", sa.LargeBinary),
+        sa.Column("data", sa.Text, nullable=False),
+    )
     connection = op.get_bind()
+    padded = sa.select(_PARTS, _padding(connection))
+    connection.execute(parts.insert().from_select(["model_id", "name", "data", "padding"], padded))
     for model_id in connection.scalars(sa.select(_MODELS.c.id).where(_MODELS.c.live == sa.true())).all():
         _move(connection, model_id, new)
     op.drop_table("knn_chunks")
+    op.drop_table("knn_state_parts")
+
+
+def _padding(connection: sa.Connection) -> sa.ColumnElement[bytes]:
+    return sa.func.zeroblob(16 << 10) if connection.dialect.name == "sqlite" else sa.cast(sa.null(), sa.LargeBinary)
 
 
 def _move(connection: sa.Connection, model_id: str, new: sa.Table) -> None:
@@ -65,7 +80,8 @@ def _move(connection: sa.Connection, model_id: str, new: sa.Table) -> None:
             data = data if stays.all() else _written(frame.filter(stays))
             arrivals = {"first_arrival": arrival - count, "last_arrival": arrival - 1}
             connection.execute(
-                new.insert(), {"segment": key, "place": place, "removes": False, "data": data} | arrivals
+                new.insert().values(padding=_padding(connection)),
+                {"segment": key, "place": place, "removes": False, "data": data} | arrivals,
             )
             sizes = {"n_rows": _SEGMENTS.c.n_rows + count, "n_bytes": _SEGMENTS.c.n_bytes + len(data)}
             connection.execute(_SEGMENTS.update().where(_SEGMENTS.c.key == key).values(sizes))
