@@ -1,15 +1,17 @@
 ARG BASE_IMAGE=python:3.13-slim-bookworm
 
 FROM ${BASE_IMAGE} AS build
+# Such as: --build-arg EXTRAS="--extra postgres --extra text"
+ARG EXTRAS="--extra postgres"
 ENV UV_PROJECT_ENVIRONMENT=/opt/knn UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 UV_PYTHON_DOWNLOADS=never
 RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir uv==0.14.0
 WORKDIR /source
 COPY pyproject.toml uv.lock ./
-RUN /opt/uv/bin/uv sync --frozen --no-default-groups --extra postgres --no-install-project
+RUN /opt/uv/bin/uv sync --frozen --no-default-groups $EXTRAS --no-install-project
 COPY README.md ./
 COPY openapi_examples openapi_examples
 COPY service service
-RUN /opt/uv/bin/uv sync --frozen --no-default-groups --extra postgres --no-editable
+RUN /opt/uv/bin/uv sync --frozen --no-default-groups $EXTRAS --no-editable
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/knn /opt/knn

@@ -6,7 +6,7 @@ RUN := $(UV) run --locked --python .tools/bin/python
 # Compiled once at install, so that no start of the server has to.
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: run test lint
+.PHONY: run test lint wheels
 
 # Flags go in ARGS, as in: make run ARGS="--port 9000"
 run: $(UV)
@@ -20,6 +20,15 @@ lint: $(UV)
 	$(RUN) ruff format --check
 	$(RUN) mypy
 	$(RUN) lint-imports
+
+# Fails if an install on one of these would have to compile anything.
+PLATFORMS := x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin x86_64-pc-windows-msvc
+wheels: $(UV)
+	for platform in $(PLATFORMS); do for version in 3.11 3.14; do \
+		MACOSX_DEPLOYMENT_TARGET=14.0 $(UV) pip compile --quiet pyproject.toml --python .tools/bin/python \
+			--extra postgres --extra text --only-binary :all: \
+			--python-platform $$platform --python-version $$version >/dev/null || exit 1; \
+	done; done
 
 $(UV):
 	$(PYTHON) -m venv .tools

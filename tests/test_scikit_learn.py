@@ -1,9 +1,14 @@
 """scikit-learn's own checks of an estimator. A listed failure that starts to pass is a failure too."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from knn_service import KNN
+from sklearn.compose import make_column_transformer
 from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 OUR_WORDS = "It is refused with a ValueError, in the server's words and not in those that the check looks for."
@@ -37,3 +42,17 @@ def test_only_the_listed_checks_fail(knn, expected):
 def test_scorers_take_its_probabilities():
     rows = np.random.default_rng(0).random((100, 2))
     assert cross_val_score(KNN(k=5), rows, rows[:, 0] > 0.5, scoring="roc_auc", error_score="raise").min() > 0.9
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_the_documented_settings_give_the_probabilities_of_a_one_hot_pipeline(p):
+    chance = np.random.default_rng(0)
+    frame = pd.DataFrame(chance.normal(size=(600, 2)), columns=["age", "income"])
+    frame = frame.assign(region=chance.choice(list("abcd"), 600), plan=chance.choice(list("xy"), 600))
+    labels = chance.integers(0, 3, 600)
+    columns = make_column_transformer((StandardScaler(), ["age", "income"]), (OneHotEncoder(), ["region", "plan"]))
+    theirs = make_pipeline(columns, KNeighborsClassifier(5, p=p)).fit(frame[:400], labels[:400])
+    ours = KNN(k=5, p=p, feature_weights=dict.fromkeys(["region", "plan"], 2 ** (1 / p))).fit(frame[:400], labels[:400])
+    shares = ours.predict_proba(frame[400:])
+    np.testing.assert_allclose(shares, theirs.predict_proba(frame[400:]))
+    assert (ours.classes_[shares.round(9).argmax(axis=1)] == theirs.predict(frame[400:])).all()

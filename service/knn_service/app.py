@@ -11,6 +11,7 @@ from fastapi import FastAPI
 
 from knn_service import jit
 from knn_service.api.application import ROUTES, create_router
+from knn_service.api.context.keys import KeyRing
 from knn_service.api.context.metrics import Metrics
 from knn_service.api.context.pools import Lanes
 from knn_service.api.context.request import Context
@@ -27,19 +28,27 @@ def create_app(settings: ServerSettings, *, owns_process: bool = False) -> Middl
 
     With `owns_process`, all that the process grows by counts against the memory limit.
     """
+    keys = KeyRing(settings)
     encoder = Pretrained.load(settings.text_encoder) if settings.text_encoder else None
     registry = Registry.open(settings)
+    if settings.models:  # before it listens, so that a bad file stops a rollout
+        try:
+            registry.serve_folder(settings.models)
+        except BaseException:
+            registry.close()
+            raise
     lanes = Lanes.sized(settings.max_queue)
-    context = Context(settings, registry, lanes, Metrics(registry, lanes), encoder)
+    context = Context(settings, registry, lanes, Metrics(registry, lanes), keys, encoder)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await asyncio.to_thread(_load_kernels, context, owns_process)
-        gauges = asyncio.create_task(context.metrics.keep_fresh())
+        chores = [asyncio.create_task(each) for each in (context.metrics.keep_fresh(), keys.follow_file())]
         try:
             yield
         finally:
-            gauges.cancel()
+            for chore in chores:
+                chore.cancel()
             await context.close()
 
     return Middleware(context, ROUTES, create_router(settings, lifespan))

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import uvicorn
 from pydantic import ValidationError
@@ -91,6 +91,10 @@ def _application(settings: ServerSettings) -> Any:
     sys.setswitchinterval(SWITCH_INTERVAL)
     machine.keep_allocators_lean()
     gc.disable()  # what imports make lives for ever, so looking through it is wasted time
+    try:
+        machine.require_usable_polars()
+    except ImportError as error:
+        _give_up(str(error))
     from knn_service.app import create_app
 
     gc.freeze()
@@ -98,8 +102,12 @@ def _application(settings: ServerSettings) -> Any:
     try:
         return create_app(settings, owns_process=True)
     except ServiceError as error:
-        logging.getLogger("knn_service").error(error.detail)
-        sys.exit(STARTUP_FAILURE)
+        _give_up(error.detail)
+
+
+def _give_up(cause: str) -> NoReturn:
+    logging.getLogger("knn_service").error(cause)
+    sys.exit(STARTUP_FAILURE)
 
 
 def _connection(**arguments: Any) -> Any:

@@ -1,11 +1,13 @@
 """What this process may use: the machine's cores and memory, or the container's share of them."""
 
 import ctypes
+import importlib
 import math
 import os
 import platform
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -50,6 +52,19 @@ def memory_bytes(root: Path = ROOT) -> int:
     groups = _groups(root, "memory")
     limits = [limit for group in groups for limit in _numbers(group, "memory.max", "memory.limit_in_bytes")]
     return min([psutil.virtual_memory().total, *limits])
+
+
+def require_usable_polars() -> None:
+    """polars only warns that the CPU lacks its instructions, and then ends the process with one of them."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Missing required CPU features")
+        try:
+            importlib.import_module("polars")
+        except RuntimeWarning:
+            raise ImportError(
+                "This CPU lacks AVX2, which the usual build of polars needs; install knn-service with the extra "
+                "[old-cpu], or run: pip install 'polars[rtcompat]'"
+            ) from None
 
 
 def resident_bytes() -> int:

@@ -2,10 +2,10 @@
 
 import ipaddress
 import re
-from functools import cached_property
+from pathlib import Path
 from typing import Self
 
-from pydantic import ByteSize, Field, SecretStr, field_validator, model_validator
+from pydantic import ByteSize, DirectoryPath, Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from knn_service import machine
@@ -19,9 +19,11 @@ class ServerSettings(BaseSettings):
     host: str = Field("127.0.0.1", description="the address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="the port to listen on")
     database: str = Field("sqlite:///knn-models.db", description="a SQLite or PostgreSQL URL, or none for memory only")
+    models: DirectoryPath | None = Field(None, description="a folder of exports to serve read-only, by their names")
     workers: int = Field(1, ge=1, description="server processes; more than one needs a database")
     api_key: SecretStr | None = Field(None, description="a key that may do everything")
     read_key: SecretStr | None = Field(None, description="a key that may describe, predict and evaluate")
+    keys_file: Path | None = Field(None, description="a TOML file of named keys, which is read again when it changes")
     no_auth: bool = Field(False, description="listen beyond loopback without a key")
     max_body: ByteSize = Field(ByteSize(1 << 30), gt=0, description="the largest request body, such as 64MB")
     max_response: ByteSize = Field(ByteSize(1 << 30), gt=0, description="the largest answer about rows, such as 64MB")
@@ -38,11 +40,14 @@ class ServerSettings(BaseSettings):
     drain_seconds: int = Field(0, ge=0, le=3600, description="how long to keep taking requests after SIGTERM")
     log_predictions: bool = Field(False, description="log quick successful predictions and probes too")
 
-    @cached_property
-    def accepted_keys(self) -> list[tuple[bytes, bool]]:
-        """Each key that is set, and whether it may write."""
-        given = ((self.api_key, True), (self.read_key, False))
-        return [(key.get_secret_value().encode(), may_write) for key, may_write in given if key]
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.api_key or self.read_key or self.keys_file)
+
+    @property
+    def is_read_only(self) -> bool:
+        """With a folder of models and no word of a database, a write would have nowhere to last."""
+        return self.models is not None and "database" not in self.model_fields_set
 
     @field_validator("api_key", "read_key")
     @classmethod
@@ -62,7 +67,7 @@ class ServerSettings(BaseSettings):
 
     @model_validator(mode="after")
     def _safe_together(self) -> Self:
-        if not (self.accepted_keys or self.no_auth or is_loopback(self.host)):
+        if not (self.has_keys or self.no_auth or is_loopback(self.host)):
             raise ValueError(f"listening on {self.host} would let anyone in; set --api-key, or pass --no-auth")
         if self.workers > 1 and self.database == "none":
             raise ValueError("workers share models through the database; set --database, or use --workers 1")

@@ -3,6 +3,7 @@
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
+from jsonschema import Draft202012Validator
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
@@ -57,3 +58,32 @@ def test_no_generated_request_gets_a_500_or_an_answer_that_the_schema_does_not_d
     for operation in operations:
         if operation.body or operation.query:
             BOUNDED(given(operation.as_strategy(generation_mode=mode))(lambda case: check(server, case)))()
+
+
+def test_the_schemas_take_the_examples_and_refuse_what_the_server_refuses(server, operations):
+    document = server.client.get("/openapi.json").json()
+
+    def validator(schema):
+        return Draft202012Validator(schema | {"components": document["components"]})
+
+    for schema in document["components"]["schemas"].values():
+        Draft202012Validator.check_schema(schema)
+    for operation in operations:
+        raw = operation.definition.raw
+        for part in (raw.get("requestBody", {}), *raw["responses"].values()):
+            media = part.get("content", {}).get("application/json", {})
+            if "example" in media:
+                validator(media["schema"]).validate(media["example"])
+    predicting = validator({"$ref": "#/components/schemas/PredictRequest"})
+    assert predicting.is_valid({"rows": [[1, 2]], "where": {"a": 1, "b": [1.5, None], "c": {"lt": 2, "not": None}}})
+    for wrong in (
+        {"k": 0},
+        {"coverage": 1},
+        {"where": {"a": {"le": 1}}},
+        {"where": {"a": {}}},
+        {"ids": []},
+        {"odd": 1},
+    ):
+        assert not predicting.is_valid({"rows": [[1, 2]]} | wrong)
+    settings = validator({"$ref": "#/components/schemas/Choices"})
+    assert [settings.is_valid({"p": p}) for p in (1.5, "inf", 0.5, "two")] == [True, True, False, False]

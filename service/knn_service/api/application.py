@@ -1,5 +1,6 @@
 """The FastAPI application behind the middleware: every route, and their errors in our own form."""
 
+import mimetypes
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -12,6 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from knn_service import web
+from knn_service.api.context.preconditions import NotModified
 from knn_service.api.facts import RouteTable
 from knn_service.api.openapi import openapi_schema
 from knn_service.api.output.encoding import Reply
@@ -37,11 +39,15 @@ def create_router(settings: ServerSettings, lifespan: Any) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None},
-        exception_handlers=dict.fromkeys((ServiceError, HTTPException, RequestValidationError, Exception), _refuse),
+        exception_handlers=dict.fromkeys(
+            (ServiceError, NotModified, HTTPException, RequestValidationError, Exception), _refuse
+        ),
     )
     for router in ROUTERS:
         app.include_router(router)
     app.add_route("/static/index.html", server.redirect_to_page)
+    for suffix, media_type in web.MEDIA_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     app.mount("/static", StaticFiles(directory=web.STATIC))
     app.openapi = partial(openapi_schema, app, ROUTES)  # type: ignore[method-assign]
     StandaloneDocs(app)

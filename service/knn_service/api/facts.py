@@ -52,7 +52,7 @@ _READS = frozenset({"GET", "HEAD"})
 # What FastAPI serves by itself, and paths that no route has.
 _OTHERS = [
     Route(re.compile(r"/(openapi\.json|docs|(docs|static)/.*)"), _READS, PUBLIC),
-    Route(re.compile(r"/v2/.*"), _READS, Facts(permission="read", needs_kernels=False)),
+    Route(re.compile(r"/v2/.*"), _READS, Facts(permission="predict", needs_kernels=False)),
 ]
 _CLOSED = Route(re.compile(""), frozenset(), Facts(needs_kernels=False))
 

@@ -68,5 +68,7 @@ class Middleware:
         self.context.metrics.count(call.method, template, call.status or 500, seconds)
         if call.status != 200 or seconds > QUICK_SECONDS or self._log_all or not route.facts.routine:
             asked = {"request_id": call.id.decode(), "method": call.method, "path": shorten(call.path, 200)}
+            if call.key.name:
+                asked["key"] = call.key.name
             answered = {"status": call.status, "milliseconds": round(seconds * 1000, 3)}
             log.info("request", extra={"fields": {**asked, **answered}})

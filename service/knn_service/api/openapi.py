@@ -24,6 +24,12 @@ _IF_MATCH = {
     "description": "Go ahead only if the model is at this version, which is its ETag.",
     "schema": {"type": "string"},
 }
+_IF_NONE_MATCH = {
+    "name": "If-None-Match",
+    "in": "header",
+    "description": "Go ahead only if the model is not at this version or, with `*`, does not exist.",
+    "schema": {"type": "string"},
+}
 _BODY_ERRORS = (408, 413, 415, 422, 507)
 
 
@@ -42,11 +48,16 @@ def openapi_schema(app: FastAPI, routes: RouteTable) -> dict[str, Any]:
     components["schemas"] = _body_schemas(routes) | components["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
+    for each in components["schemas"].values():
+        _describe_defaults(each)
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     facts = {route.endpoint.__name__: route.facts for route in routes.declared}
     for path, operations in schema["paths"].items():
-        for operation in operations.values():
+        for method, operation in operations.items():
             _complete(path, operation, facts[operation["operationId"]], components["schemas"])
+            if method == "get" and "{model_id}" in path:
+                operation["parameters"].append(_IF_NONE_MATCH)
+                operation["responses"]["304"] = {"description": "Not modified"}
     app.openapi_schema = schema
     return schema
 
@@ -55,6 +66,14 @@ def _body_schemas(routes: RouteTable) -> dict[str, Any]:
     bodies = dict.fromkeys(route.facts.takes for route in routes.declared if route.facts.takes)
     models: Any = [(model, "validation") for model in (*bodies, Problem)]
     return models_json_schema(models, ref_template="#/components/schemas/{model}")[1]["$defs"]
+
+
+def _describe_defaults(schema: dict[str, Any]) -> None:
+    """Generators take a field with a `default` for one that is always there, or send it in the query and the body."""
+    for field in schema.get("properties", {}).values():
+        default = field.pop("default", None)
+        if default and not isinstance(default, dict):
+            field["description"] = f"{field.get('description', '')} Default: {json.dumps(default)}.".strip()
 
 
 def _reference(name: str) -> dict[str, Any]:
@@ -68,7 +87,7 @@ def _complete(path: str, operation: dict[str, Any], facts: Facts, schemas: dict[
     for media_type in facts.also_gives:
         responses.setdefault("200", {"description": "Events"}).setdefault("content", {})[media_type] = dict(_BINARY)
     if facts.conditional:
-        operation["parameters"].append(_IF_MATCH)
+        operation["parameters"] += [_IF_MATCH, _IF_NONE_MATCH]
     if facts.permission != "none":
         operation["security"] = [{"key": []}, {}]
     has_parameters = responses.pop("422", None) is not None
@@ -99,27 +118,29 @@ def _error_content(path: str) -> dict[str, Any]:
 
 def _add_body(operation: dict[str, Any], name: str, schema: dict[str, Any]) -> None:
     content = {JSON: _reference(name)}
-    operation["requestBody"] = {"required": "required" in schema, "content": content}
+    operation["requestBody"] = {"required": True, "content": content}
     if "rows" not in schema["properties"]:
         return
     fields = {field: each for field, each in schema["properties"].items() if field not in ROW_FIELDS}
-    form = {"type": "object", "properties": {"file": _BINARY["schema"], **fields}, "required": ["file"]}
-    content[FORM] = {"schema": form}
+    parameters = [_parameter(field, each) for field, each in fields.items()]
+    form_fields = {"file": _BINARY["schema"]} | {each["name"]: each["schema"] for each in parameters}
+    content[FORM] = {"schema": {"type": "object", "properties": form_fields, "required": ["file"]}}
     content |= {each.media_type: dict(_BINARY) for each in FORMATS}
-    operation.setdefault("parameters", []).extend(_parameter(field, each) for field, each in fields.items())
+    operation.setdefault("parameters", []).extend(parameters)
 
 
 def _parameter(name: str, schema: dict[str, Any]) -> dict[str, Any]:
     """A field beside a raw file. A query string has no null, and holds an object as JSON text."""
     choices = [each for each in schema.get("anyOf", [schema]) if each.get("type") != "null"]
-    value = {"schema": choices[0] if len(choices) == 1 else {"anyOf": choices}}
-    is_object = "$ref" in choices[0] or choices[0].get("type") == "object"
+    value = choices[0] if len(choices) == 1 else {"anyOf": choices}
+    if "$ref" in choices[0] or choices[0].get("type") == "object":
+        value = {"type": "string", "contentMediaType": JSON}
     described = {
         "name": name,
         "in": "query",
         "description": f"With a raw file. {schema.get('description', '')}".strip(),
     }
-    return described | ({"content": {JSON: value}} if is_object else value)
+    return described | {"schema": value}
 
 
 def _add_examples(operation: dict[str, Any]) -> None:

@@ -156,6 +156,10 @@ class Model:
     def encoder(self) -> Encoder:
         return Encoder(self.rows, self.state.scaling)
 
+    @cached_property
+    def discreet_encoder(self) -> Encoder:
+        return Encoder(self.rows, self.state.scaling, discreet=True)
+
     def neighbors(
         self,
         points: np.ndarray,

@@ -42,6 +42,7 @@ class Queries(NamedTuple):
     kept: Mapping[str, pl.Series] = _NOTHING  # columns for the answer
     own_rows: np.ndarray | None = None  # if the queries are training rows: their row numbers
     texts: Texts = ()
+    unusual: np.ndarray | None = None  # (3, features) if any: the values that are missing, unseen and out of range
 
     def skipping(self, reasons: Mapping[int, str]) -> "Queries":
         """With these rows unanswered too. Their reasons come first among the warnings."""
@@ -61,9 +62,10 @@ class Encoder:
     """Turns rows into one model's points: categories become codes, gaps are filled, and odd values get a warning.
 
     The predictor and evaluation use it. A row's cells are taken numbers first, and then texts and categories.
+    A `discreet` one warns of gaps only, since other warnings tell what the training rows hold.
     """
 
-    def __init__(self, rows: Rows, scaling: Scaling) -> None:
+    def __init__(self, rows: Rows, scaling: Scaling, *, discreet: bool = False) -> None:
         schema = rows.schema
         self._space = rows.space
         self._vocabularies = rows.vocabularies
@@ -86,6 +88,10 @@ class Encoder:
         least_codes = [UNSEEN] * len(schema.prose) + [0] * len(schema.categorical)
         self._low = np.maximum([*scaling.low, *least_codes], -MAX_MAGNITUDE)
         self._high = np.minimum([*scaling.high, *[np.inf] * len(schema.textual)], MAX_MAGNITUDE)
+        anywhere = np.full(self._width, np.inf)
+        self._unwarned = (-anywhere, anywhere) if discreet else (self._low, self._high)
+        self._gap_codes = np.array([each.codes.get(None, np.nan) for each in self._vocabularies])
+        self._knows_gaps = not np.isnan(self._gap_codes).all()
 
     def of_table(self, table: Table, *, skip_bad_rows: bool = False) -> Queries:
         work.reserve(8 * len(table) * table.schema.width)
@@ -111,7 +117,8 @@ class Encoder:
             return None
         if self._sentinels and np.isin(values[:, : self._n_numeric], self._sentinels).any():
             return None
-        if not _find_unusual.unchecked(values, self._low, self._high, _NO_PLACES):
+        has_gaps = self._knows_gaps and any(None in (row.values() if type(row) is dict else row) for row in rows)
+        if not (has_gaps or _find_unusual.unchecked(values, self._low, self._high, _NO_PLACES)):
             points = self._points(values, texts)
             return (
                 None
@@ -165,21 +172,41 @@ class Encoder:
         """`table` is absent for plain rows, which have no unseen category and no stored vector."""
         categories = table.texts if table else ()
         places = np.empty((MAX_WARNINGS, 2), np.int64)
-        count = _find_unusual(values, self._low, self._high, places)
+        n_unusual = count = _find_unusual(values, self._low, self._high, places)
+        if count and self._unwarned[0] is not self._low:
+            count = _find_unusual(values, *self._unwarned, places)
+        unusual = self._count_unusual(values, table, n_unusual)
         warnings = [self._warning(values, row, place, categories) for row, place in places[:count].tolist()]
-        if count and not self._space.guide:
+        if n_unusual and not self._space.guide:
             numbers = values[:, : self._n_numeric]
             values = np.hstack([self._space.filled(numbers), values[:, self._n_numeric :]])
         points = self._points(values, texts, table.vectors if table else None)
         skipped = {}
-        for error in self._space.misfits(points, are_unusual=count > 0):
+        for error in self._space.misfits(points, are_unusual=n_unusual > 0):
             if not skip_bad_rows:
                 raise error
             skipped[error.faults[0].row or 0] = error.detail
+        queries = Queries(points, values, warnings, count, texts=texts, unusual=unusual)
         if not skipped:
-            return Queries(points, values, warnings, count, texts=texts)
+            return queries
         points[list(skipped)] = self._stand_in(self._rows.points)
-        return Queries(points, values, warnings, count, texts=texts).skipping(skipped)
+        return queries.skipping(skipped)
+
+    def _count_unusual(self, values: np.ndarray, table: Table | None, n_found: int) -> np.ndarray | None:
+        """A missing category counts as missing, whether or not a training row lacks it too."""
+        counts = np.zeros((3, self._width), np.int64)
+        missing, unseen, out_of_range = counts
+        textual = slice(self._n_numeric, None)
+        if table:
+            missing[textual] = [column.null_count() for column in table.texts]
+        else:
+            missing[textual] = (values[:, textual] == self._gap_codes).sum(axis=0)
+        if n_found:
+            missing += np.isnan(values).sum(axis=0)
+            out_of_range[:] = ((values < self._low) | (values > self._high)).sum(axis=0)
+            unseen[textual] = (out_of_range[textual] - missing[textual] * np.isnan(self._gap_codes)).clip(0)
+            out_of_range[textual] = 0
+        return counts if counts.any() else None
 
     def _points(self, values: np.ndarray, texts: Texts, vectors: np.ndarray | None = None) -> np.ndarray:
         space = self._space

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 import polars as pl
-from pydantic import Field, Strict
+from pydantic import Field, Strict, WithJsonSchema
 
 from knn_service.errors import listing, refusal, shorten
 from knn_service.tables import MAX_MAGNITUDE, Schema, Table, list_name
@@ -18,7 +18,10 @@ MAX_LEARNED_FEATURES = 2000
 VOTE_SETTINGS = frozenset({"k", "weights", "class_weights", "threshold", "tuned"})  # which change no distance
 
 K = Annotated[int, Strict(), Field(ge=1, le=MAX_K, description="Neighbors that vote.")]
-P = Annotated[float, Strict(), Field(ge=1, allow_inf_nan=False)] | Literal["inf"]
+P = Annotated[
+    Annotated[float, Strict(), Field(ge=1, allow_inf_nan=False)] | Literal["inf"],
+    WithJsonSchema({"anyOf": [{"type": "number", "minimum": 1}, {"type": "string", "pattern": "^inf$"}]}),
+]
 Factor = Annotated[float, Strict(), Field(ge=0, le=MAX_MAGNITUDE)]
 Metric = Literal["minkowski", "cosine", "learned"]
 Weights = Literal["uniform", "distance", "tapered"]

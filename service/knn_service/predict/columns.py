@@ -10,6 +10,7 @@ import polars as pl
 from knn_service import quality, work
 from knn_service.model import Model, Neighbors, Prediction, Queries, Weights, explain
 from knn_service.predict.options import PredictOptions, SearchOptions
+from knn_service.predict.tally import Tally
 from knn_service.tables import DTYPES, category_text, plain_cells
 
 VALUE_BYTES = 20  # a number, id or label as text
@@ -21,10 +22,28 @@ SET_BYTES = 8 * VALUE_BYTES  # a prediction set or an interval as Python objects
 class Neighborhoods:
     """Some queries with their neighbors: what all the columns of a result are computed from."""
 
-    __slots__ = ("_prediction", "coverage", "model", "n_shown", "neighbors", "points", "queries", "start", "weights")
+    __slots__ = (
+        "_prediction",
+        "coverage",
+        "model",
+        "n_shown",
+        "neighbors",
+        "points",
+        "queries",
+        "start",
+        "tally",
+        "weights",
+    )
 
     def __init__(
-        self, model: Model, queries: Queries, neighbors: Neighbors, weights: Weights, coverage: float, n_shown: int
+        self,
+        model: Model,
+        queries: Queries,
+        neighbors: Neighbors,
+        weights: Weights,
+        coverage: float,
+        n_shown: int,
+        tally: Tally,
     ) -> None:
         self.model = model
         self.queries = queries
@@ -34,6 +53,7 @@ class Neighborhoods:
         self.weights = weights
         self.coverage = coverage
         self.n_shown = n_shown
+        self.tally = tally
         self._prediction: Prediction | None = None
 
     @property
@@ -41,11 +61,12 @@ class Neighborhoods:
         """The vote, which is taken once and only if a column needs it."""
         if self._prediction is None:
             self._prediction = self.model.vote(self.neighbors, self.weights)
+            self.tally.outcomes.append(self._prediction.outcomes.copy())
         return self._prediction
 
     def take(self, rows: slice) -> "Neighborhoods":
         part = Neighborhoods(
-            self.model, self.queries, self.neighbors.take(rows), self.weights, self.coverage, self.n_shown
+            self.model, self.queries, self.neighbors.take(rows), self.weights, self.coverage, self.n_shown, self.tally
         )
         part.start = self.start + rows.start
         part.points = self.points[rows]

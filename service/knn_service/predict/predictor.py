@@ -11,6 +11,7 @@ from knn_service.errors import Fault, Invalid, refusal
 from knn_service.model import Filter, Model, Neighbors, Queries, check_k, find_ids, no_such_row, own_queries
 from knn_service.predict.columns import Explanations, Neighborhoods, ResultColumn, columns_for
 from knn_service.predict.options import PredictOptions, SearchOptions
+from knn_service.predict.tally import Tally
 from knn_service.tables import JsonRows, Notice, Source, apply_schema
 
 PLAIN_CELLS = 2**15  # past this, reading rows as a table is quicker than taking them one by one
@@ -42,14 +43,23 @@ class Result(NamedTuple):
 class Predictor:
     """One question to one model, with its defaults settled. Every interface predicts through it.
 
-    The result has the columns that the options ask for, unless `columns` names others.
+    The result has the columns that the options ask for, unless `columns` names others. A `discreet` one gives no
+    warning that tells what the training rows hold. `tally` is of the last result.
     """
 
+    tally: Tally
+
     def __init__(
-        self, model: Model, options: SearchOptions, columns: Sequence[type[ResultColumn]] | None = None
+        self,
+        model: Model,
+        options: SearchOptions,
+        columns: Sequence[type[ResultColumn]] | None = None,
+        *,
+        discreet: bool = False,
     ) -> None:
         self.model = model
         self.options = options
+        self._encoder = model.discreet_encoder if discreet else model.encoder
         self.columns = columns_for(model, options) if columns is None else columns
         self.k = options.k or model.settings.k
         self.weights = model.settings.weights
@@ -95,7 +105,7 @@ class Predictor:
         keep = list(dict.fromkeys(self.options.keep or ()))
         skips = self.options.on_error == "null"
         table = apply_schema(source, self.model.schema, "predict", model_id=model_id, keep=keep, skip_bad_rows=skips)
-        return self.model.encoder.of_table(table, skip_bad_rows=skips)
+        return self._encoder.of_table(table, skip_bad_rows=skips)
 
     def _read_own(self) -> Queries:
         ids = self.options.ids
@@ -119,7 +129,7 @@ class Predictor:
     def read_plain(self, source: Source) -> Queries | None:
         """`read`, if the source is a few rows that need no typing rule. That takes microseconds."""
         if type(source) is JsonRows and self.is_plain(source):
-            return self.model.encoder.of_plain(source.rows)
+            return self._encoder.of_plain(source.rows)
         return None
 
     def predict(self, queries: Queries) -> Result:
@@ -142,7 +152,8 @@ class Predictor:
         if queries.skipped:
             neighbors.distances[list(queries.skipped)] = math.inf
             neighbors.rows[list(queries.skipped)] = -1
-        found = Neighborhoods(self.model, queries, neighbors, self.weights, self.coverage, self.n_shown)
+        self.tally = Tally(len(queries.points), queries.unusual)
+        found = Neighborhoods(self.model, queries, neighbors, self.weights, self.coverage, self.n_shown, self.tally)
         return Result(self.columns, found, queries.warnings, queries.n_warnings)
 
     def _overflows(self, neighbors: Neighbors) -> dict[int, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from knn_service.errors import StaleVersion
 from knn_service.model import Choices, Model
 from knn_service.storage import Head
 from knn_service.tables import Table
@@ -15,6 +16,17 @@ IfMatch = Container[int] | None
 DatabaseState = Literal["ok", "away", "none"]
 
 ANY_VERSION: Container[int] = range(2**63)
+
+
+@dataclass(frozen=True)
+class AllBut:
+    """The versions that are not `unwanted`, among those `wanted`. With none wanted, there need be no model."""
+
+    unwanted: Container[int]
+    wanted: IfMatch
+
+    def __contains__(self, version: object) -> bool:
+        return version not in self.unwanted and (self.wanted is None or version in self.wanted)
 
 
 @dataclass(frozen=True)
@@ -51,3 +63,19 @@ class Status(NamedTuple):
     loaded: int
     memory_bytes: int
     memory_limit: int
+
+
+def check_version(model_id: str, head: Head | None, if_match: IfMatch) -> None:
+    exists = head is not None and head.live
+    if isinstance(if_match, AllBut):
+        if head and exists and head.version in if_match.unwanted:
+            raise StaleVersion(
+                f"Model '{model_id}' exists, at version {head.version}; leave If-None-Match out to change it."
+            )
+        if_match = if_match.wanted
+    if if_match is None:
+        return
+    if not (head and exists):
+        raise StaleVersion(f"There is no model '{model_id}' for If-Match to match; leave the header out to create it.")
+    if head.version not in if_match:
+        raise StaleVersion(f"Model '{model_id}' is now at version {head.version}; read it again and resend the change.")

@@ -27,6 +27,7 @@ class Slot:
     id: str
     entry: Entry | None = None
     latest: int = 0  # the highest version heard of; an entry below it is out of date
+    is_fixed: bool = False  # so that nothing evicts or outdates it
     size: int = 0
     used_at: float = 0
     users: list[int] = field(default_factory=list)  # their threads
@@ -79,18 +80,25 @@ class Memory:
             if slot.entry is None or slot.entry.version < entry.version:
                 self._set(slot, entry)
 
+    def fix(self, entry: Entry) -> None:
+        """Hold a model for good."""
+        with self.using(entry.id) as slot:
+            self.admit(slot, entry.model.nbytes)
+            slot.is_fixed = True
+            self.put(slot, entry)
+
     def hear(self, head: Head) -> None:
         """Take note of a write, wherever it was made."""
         with self._lock:
             slot = self._slots.get(head.id)
-            if slot:
+            if slot and not slot.is_fixed:
                 slot.latest = max(slot.latest, head.version)
                 if slot.entry and slot.entry.version < head.version and not _is_same_model(slot.entry, head):
                     self._set(slot, None)
 
     def forget_all(self) -> None:
         with self._lock:
-            for slot in list(self._slots.values()):
+            for slot in [slot for slot in self._slots.values() if not slot.is_fixed]:
                 slot.latest = 0
                 self._set(slot, None)
 
@@ -189,7 +197,7 @@ class Memory:
         self._evict(idle, excess)
 
     def _idle(self) -> list[Slot]:
-        return [slot for slot in self._slots.values() if self._can_evict and not slot.users]
+        return [slot for slot in self._slots.values() if self._can_evict and not (slot.users or slot.is_fixed)]
 
     def _evict(self, slots: list[Slot], size: int) -> int:
         """Free so many bytes, the least recently used first. Gives those that are still lacking."""
@@ -205,7 +213,8 @@ class Memory:
 
     def _refusal(self, needed: int) -> Exception:
         caller = threading.get_ident()
-        staying = sum(slot.size for slot in self._slots.values() if caller in slot.users or not self._can_evict)
+        slots = self._slots.values()
+        staying = sum(slot.size for slot in slots if caller in slot.users or slot.is_fixed or not self._can_evict)
         if staying + needed <= self.limit:
             return Unavailable(OTHERS_NEED_IT)
         return OutOfSpace(

@@ -1,17 +1,22 @@
 """Reads and writes by id. A write builds the new model, stores it, and only then swaps it in."""
 
+import heapq
 import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import islice
+from operator import itemgetter
+from pathlib import Path
 from typing import Any, Self
 
 from knn_service import work
-from knn_service.errors import Conflict, NotFound, StaleVersion, Unavailable, shorten
-from knn_service.model import Change, Choices, Model, Written, numbered
+from knn_service.errors import Conflict, Forbidden, NotFound, StaleVersion, Unavailable, shorten
+from knn_service.model import Change, Choices, Model, Written, numbered, summarize
 from knn_service.registry.chores import Chores
-from knn_service.registry.entry import ANY_VERSION, Draft, Entry, IfMatch, Status
+from knn_service.registry.entry import ANY_VERSION, Draft, Entry, IfMatch, Status, check_version
+from knn_service.registry.folder import entry_of, paths_in
 from knn_service.registry.ids import cursor_after, id_before, is_id, no_such_model
 from knn_service.registry.loading import load
 from knn_service.registry.memory import Memory, Slot, turn
@@ -22,6 +27,7 @@ from knn_service.settings import ServerSettings
 from knn_service.storage import DatabaseAway, Head, MemoryStore, Piece, Store, Write, pieces_of, pieces_of_model
 
 CHORE_SECONDS = 0.2
+LISTED_AT_ONCE = 1000
 
 Page = tuple[list[dict[str, Any]], str | None]
 
@@ -29,9 +35,13 @@ Page = tuple[list[dict[str, Any]], str | None]
 class Registry:
     """The models of one process, by id. Routes read and write through it, from any thread."""
 
-    def __init__(self, store: Store | MemoryStore, memory_limit: int, *, shared: bool = False) -> None:
+    def __init__(
+        self, store: Store | MemoryStore, memory_limit: int, *, shared: bool = False, read_only: bool = False
+    ) -> None:
         self._store = store
         self._shared = shared
+        self._read_only = read_only
+        self._fixed: dict[str, Entry] = {}  # of the folder
         self._memory = Memory(memory_limit, can_evict=isinstance(store, Store))
         self._chores = Chores()
         self._to_relearn: set[str] = set()
@@ -49,9 +59,19 @@ class Registry:
 
     @classmethod
     def open(cls, settings: ServerSettings) -> Self:
-        store = MemoryStore() if settings.database.lower() == "none" else Store(settings.database)
+        has_none = settings.database.lower() == "none" or settings.is_read_only
+        store = MemoryStore() if has_none else Store(settings.database)
         shared = settings.workers > 1 or settings.database.startswith("postgres")
-        return cls(store, settings.max_memory // settings.workers, shared=shared)
+        return cls(store, settings.max_memory // settings.workers, shared=shared, read_only=settings.is_read_only)
+
+    def serve_folder(self, folder: Path) -> None:
+        """Its exports are read now, and held for good."""
+        for entry in map(entry_of, paths_in(folder)):
+            head = self._store.head(entry.id)
+            if head and head.live:
+                raise Conflict(f"There is a model '{entry.id}' in the database and in {folder}; remove one of them.")
+            self._memory.fix(entry)
+            self._fixed[entry.id] = entry
 
     def close(self) -> None:
         self._chores.close()
@@ -61,17 +81,29 @@ class Registry:
         return self._memory.job()
 
     def count(self) -> int:
-        return self._store.count
+        return self._store.count + len(self._fixed)
 
     def status(self) -> Status:
         return Status(self._sync.state, self._memory.loaded, self._memory.held, self._memory.limit)
 
-    def list(self, limit: int, cursor: str | None = None) -> Page:
+    def list(self, limit: int, cursor: str | None = None, sees: Callable[[str], bool] = lambda model_id: True) -> Page:
         self._require_database()
-        found = self._store.page(id_before(cursor) if cursor else "", limit + 1)
+        after = id_before(cursor) if cursor else ""
+        fixed = (each.head.listed(summarize(each.model)) for name, each in sorted(self._fixed.items()) if name > after)
+        listed = heapq.merge(fixed, self._stored_after(after, limit + 1), key=itemgetter("id"))
+        found = [*islice((each for each in listed if sees(each["id"])), limit + 1)]
         if len(found) <= limit:
             return found, None
         return found[:limit], cursor_after(found[limit - 1]["id"])
+
+    def _stored_after(self, after: str, count: int) -> Iterator[dict[str, Any]]:
+        while True:
+            found = self._store.page(after, count)
+            yield from (each for each in found if each["id"] not in self._fixed)
+            if len(found) < count:
+                return
+            after = found[-1]["id"]
+            count = max(count, LISTED_AT_ONCE)
 
     def get(self, model_id: str, min_version: int | None = None) -> Entry:
         wanted = min_version or 0
@@ -141,7 +173,7 @@ class Registry:
     def delete(self, model_id: str, *, if_match: IfMatch = None) -> None:
         def attempt() -> Head | None:
             before = self._live_head(model_id)
-            _check_version(model_id, before, if_match)
+            check_version(model_id, before, if_match)
             head = _following(model_id, before)._replace(live=False)
             return head if self._store.commit(Write(before, head, None, whole=True), None) else None
 
@@ -198,6 +230,10 @@ class Registry:
 
     @contextmanager
     def _writing(self, model_id: str) -> Iterator[Slot]:
+        if model_id in self._fixed:
+            raise Forbidden(f"Model '{model_id}' is served from a folder, and is read-only; replace its file.")
+        if self._read_only:
+            raise Forbidden("This server only serves its folder of models; give it a --database to store others.")
         with self._memory.using(model_id) as slot, turn(slot.writing):
             yield slot
 
@@ -215,11 +251,13 @@ class Registry:
 
     def _current_if(self, slot: Slot, if_match: IfMatch) -> Entry:
         current = self._current(slot)
-        _check_version(slot.id, current.head, if_match)
+        check_version(slot.id, current.head, if_match)
         return current
 
     def _current(self, slot: Slot) -> Entry:
         """The model at a version no older than the one that is stored now."""
+        if slot.id in self._fixed:
+            return self._fixed[slot.id]
         head = self._live_head(slot.id)
         with turn(slot.loading):
             return _at_least(slot.entry, head.version) or self._load(slot)
@@ -252,7 +290,7 @@ class Registry:
         head = self._head(model_id)
         if head and head.live and not replace:
             raise Conflict(f"There is already a model '{model_id}'; choose another id, or replace it with PUT.")
-        _check_version(model_id, head, if_match)
+        check_version(model_id, head, if_match)
         return head
 
     def _require_database(self) -> None:
@@ -282,12 +320,3 @@ def _following(model_id: str, before: Head | None) -> Head:
     now = datetime.now(UTC)
     created_at = before.created_at if before and before.live else now
     return Head(model_id, before.version + 1 if before else 1, True, created_at, now)
-
-
-def _check_version(model_id: str, head: Head | None, if_match: IfMatch) -> None:
-    if if_match is None:
-        return
-    if not (head and head.live):
-        raise StaleVersion(f"There is no model '{model_id}' for If-Match to match; leave the header out to create it.")
-    if head.version not in if_match:
-        raise StaleVersion(f"Model '{model_id}' is now at version {head.version}; read it again and resend the change.")

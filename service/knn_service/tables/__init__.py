@@ -21,7 +21,8 @@ from knn_service.tables.inference.labels import in_own_spelling
 from knn_service.tables.names import is_identifier_name, is_index_name, item_names, list_name
 from knn_service.tables.notices import sentence_of
 from knn_service.tables.python_objects import later_source_of, plain, source_of
-from knn_service.tables.readers import FORMATS, gunzip, is_file_type, is_known_by_its_bytes, opened
+from knn_service.tables.readers import FORMATS, is_file_type, is_known_by_its_bytes, opened
+from knn_service.tables.readers.compressed import gunzip, inflate
 from knn_service.tables.readers.other_formats import refuse_other_formats
 from knn_service.tables.source import ColumnarFile, File, InMemory, JsonRows, ReadOptions, Roles, Source
 from knn_service.tables.survey import ColumnSurvey, Survey, survey
@@ -88,6 +89,7 @@ __all__ = [
     "gunzip",
     "in_own_spelling",
     "infer_table",
+    "inflate",
     "is_file_type",
     "is_identifier_name",
     "is_index_name",

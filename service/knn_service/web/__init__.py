@@ -4,6 +4,9 @@ from pathlib import Path
 
 STATIC = Path(__file__).parent / "static"
 
+# Python would take these from Windows's registry, where another program may have called .js plain text.
+MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+
 # Trusted Types with no policy make the browser refuse to parse any string as markup.
 POLICY = "; ".join(
     [

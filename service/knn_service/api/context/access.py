@@ -2,43 +2,67 @@
 
 import re
 from functools import lru_cache
-from hmac import compare_digest
 
+from knn_service.api.context.keys import ANYBODY
 from knn_service.api.context.request import Call
 from knn_service.api.schemas.responses import Permission
 from knn_service.errors import Forbidden, Unauthorized
+from knn_service.predict import SearchOptions
+from knn_service.registry import no_such_model
 from knn_service.settings import is_loopback
+
+_RANKS: dict[Permission, int] = {"none": 0, "predict": 1, "read": 2, "write": 3}
+_MAY_ONLY = {
+    "predict": "This key may only predict; send a key that may read or write for this.",
+    "read": "The read key may only describe, predict and evaluate; send the API key for this.",
+}
+_PROBING = ("explain", "ids", "where", "max_distance", "k", "weights")  # options that show or single out stored rows
 
 
 def check_access(call: Call, needed: Permission) -> None:
-    """Refuse a request that may not use a route for which this permission is needed."""
+    """Find the request's key, and refuse it a route that it may not use, or a model that it does not see."""
     headers = call.headers
-    settings = call.context.settings
-    if not (settings.accepted_keys or settings.no_auth or _names_loopback(headers.get(b"host", b"localhost"))):
+    context = call.context
+    is_open = not context.keys.are_required
+    if is_open and not (context.settings.no_auth or _names_loopback(headers.get(b"host", b"localhost"))):
         raise Forbidden("Without a key only localhost is served; use that name, or set --api-key or --no-auth.")
     if (b"origin" in headers or b"sec-fetch-site" in headers) and _is_foreign(call, is_public=needed == "none"):
         raise Forbidden("Requests from another site's page are refused; call the service from a server.")
-    granted = permission_of(call)
-    if granted == "write" or needed == "none":
+    header = headers.get(b"authorization", b"")
+    if is_open:
+        call.key = ANYBODY
+    elif header[:7].lower() == b"bearer ":
+        call.key = context.keys.find(header[7:].lstrip())
+    require(call, needed)
+    if call.model_id and not call.key.sees(call.model_id):
+        if call.method == "PUT":
+            check_may_create(call, call.model_id)
+        raise no_such_model(call.model_id)
+
+
+def require(call: Call, needed: Permission) -> None:
+    role = call.key.role
+    if _RANKS[role] >= _RANKS[needed]:
         return
-    if granted == "none":
+    if role == "none":
         raise Unauthorized("The key is missing or wrong; send the header 'Authorization: Bearer KEY'.")
-    if needed == "write":
-        raise Forbidden("The read key may only describe, predict and evaluate; send the API key for this.")
+    raise Forbidden(_MAY_ONLY[role])
 
 
-def permission_of(call: Call) -> Permission:
-    keys = call.context.settings.accepted_keys
-    if not keys:
-        return "write"
-    header = call.headers.get(b"authorization", b"")
-    if header[:7].lower() != b"bearer ":
-        return "none"
-    sent = header[7:].lstrip()
-    for key, may_write in keys:
-        if compare_digest(sent, key):
-            return "write" if may_write else "read"
-    return "none"
+def check_may_create(call: Call, model_id: str | None) -> None:
+    if call.key.pattern and not (model_id and call.key.sees(model_id)):
+        raise Forbidden("This key is for some models only; give an id that its pattern matches.")
+
+
+def is_discreet(call: Call, options: SearchOptions) -> bool:
+    """Whether the answer may tell nothing of stored rows. Options that would are then refused."""
+    if call.key.role != "predict":
+        return False
+    for name in _PROBING:
+        value = getattr(options, name, None)
+        if value is not None and value is not False:
+            raise Forbidden(f"This key may only predict, and '{name}' would tell of the training rows; leave it out.")
+    return True
 
 
 @lru_cache(64)

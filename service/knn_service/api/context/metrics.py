@@ -1,16 +1,20 @@
-"""Prometheus metrics. No label holds anything that a caller chose, so the number of series is bounded."""
+"""Prometheus metrics of the server. Those for each model are in `drift`."""
 
 import asyncio
 import os
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest, multiprocess
+from prometheus_client.registry import Collector
 
 from knn_service import machine
+from knn_service.api.context.drift import Drift
 from knn_service.api.context.pools import Lanes
-from knn_service.registry import Registry
+from knn_service.predict import Tally
+from knn_service.registry import Entry, Registry
 
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
@@ -28,6 +32,7 @@ class Metrics:
         # Counting in a Counter takes a lock, so the event loop counts here, and `refresh` hands the sums over.
         self._new_requests: dict[tuple[str, str, int], int] = defaultdict(int)
         self._new_rows = 0
+        self._drift = Drift(own)
         self._requests = Counter("knn_requests", "Requests answered.", ["method", "route", "status"], registry=own)
         self._seconds = Histogram(
             "knn_request_duration_seconds", "Time to answer.", ["method", "route"], registry=own, buckets=SECONDS
@@ -54,8 +59,9 @@ class Metrics:
         if self._folder:  # a scrape may reach another worker
             self._hand_over()
 
-    def count_rows(self, n_rows: int) -> None:
-        self._new_rows += n_rows
+    def count_predictions(self, entry: Entry, tally: Tally) -> None:
+        self._new_rows += tally.n_rows
+        self._drift.count(entry, tally)
 
     def _hand_over(self) -> None:
         while self._new_requests:
@@ -67,6 +73,7 @@ class Metrics:
     def refresh(self) -> None:
         """Call this, like the counting, from the event loop only."""
         self._hand_over()
+        self._drift.hand_over()
         status = self._registry.status()
         self._models.set(self._registry.count())
         self._up.set(status.database != "away")
@@ -84,11 +91,26 @@ class Metrics:
             self.refresh()
             await asyncio.sleep(0.5)
 
-    def scrape(self) -> bytes:
+    def scrape(self, sees: Callable[[str], bool]) -> bytes:
+        """Without the series of any model that the caller does not see."""
         self.refresh()
         if not self._folder:
-            return generate_latest(self._own)
+            return generate_latest(_Seen(self._own, sees))
         for pid in {int(path.stem.rpartition("_")[2]) for path in Path(self._folder).glob("gauge_live*.db")}:
             if not psutil.pid_exists(pid):
                 multiprocess.mark_process_dead(pid)
-        return generate_latest(multiprocess.MultiProcessCollector(None))
+        return generate_latest(_Seen(multiprocess.MultiProcessCollector(None), sees))
+
+
+class _Seen(Collector):
+    def __init__(self, source: Collector, sees: Callable[[str], bool]) -> None:
+        self._source = source
+        self._sees = sees
+
+    def collect(self) -> Iterator[Metric]:
+        """A model's counters go without their times of creation, which would double the series."""
+        for metric in self._source.collect():
+            if metric.name.startswith("knn_model_"):
+                samples = (each for each in metric.samples if not each.name.endswith("_created"))
+                metric.samples = [each for each in samples if self._sees(each.labels["model"])]
+            yield metric

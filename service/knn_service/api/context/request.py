@@ -15,10 +15,12 @@ from starlette.types import Message, Receive, Scope, Send
 
 from knn_service import work
 from knn_service.api.context.catching_up import CatchUp
+from knn_service.api.context.keys import NOBODY, KeyRing
 from knn_service.api.context.metrics import Metrics
 from knn_service.api.context.pools import Lane, Lanes
+from knn_service.api.context.preconditions import NotModified, versions_in, versions_to_write_on
 from knn_service.errors import StaleVersion, Unavailable
-from knn_service.registry import ANY_VERSION, Entry, Registry, is_id, no_such_model
+from knn_service.registry import Entry, IfMatch, Registry, is_id, no_such_model
 from knn_service.settings import ServerSettings
 from knn_service.text import Pretrained
 
@@ -27,10 +29,10 @@ Result = TypeVar("Result")
 ENCODING_EFFORT = 500
 
 _REQUEST_ID = re.compile(rb"[\w.:=-]{1,128}")
-_VERSION_TAG = re.compile(rb'\s*(?:W/)?"?(\d{1,18})"?\s*')
 _PROCESS = secrets.token_hex(6).encode()
 _SERIALS = count(1)
 _FOR_BROWSERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-cache")]
+_ABOUT_A_MODEL = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]  # it may show rows
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Context:
     registry: Registry
     lanes: Lanes
     metrics: Metrics
+    keys: KeyRing
     encoder: Pretrained | None = None  # for the texts of new models
     ready: bool = False
     batches: dict[Any, Any] = field(default_factory=dict)  # of small predictions, in this turn of the event loop
@@ -71,6 +74,7 @@ class Call:
     status = 0  # of the answer, once that has begun
     body: bytes | None = None  # if it has been received and not yet parsed
     model_id: str | None = None  # that the request is about
+    key = NOBODY  # until `check_access` has found it
     _job: work.Job | None = None
 
     def __init__(self, context: Context, scope: Scope, receive: Receive, send: Send) -> None:
@@ -89,7 +93,7 @@ class Call:
             self.status = message["status"]
             message["headers"] = [*message["headers"], (b"x-request-id", self.id)]
             if self.method == "GET":
-                message["headers"] += _FOR_BROWSERS
+                message["headers"] += _ABOUT_A_MODEL if self.model_id else _FOR_BROWSERS
         return self._send(message)
 
     @property
@@ -134,29 +138,24 @@ class Call:
         self.job.stopped.set()
 
     @property
-    def if_match(self) -> Any:
-        """The versions that `If-Match` names. Proxies that compress make a tag weak, so weak ones count."""
-        header = self.headers.get(b"if-match")
-        if header is None:
-            return None
-        if header == b"*":
-            return ANY_VERSION
-        return {int(tag[1]) for tag in map(_VERSION_TAG.fullmatch, header.split(b",")) if tag}
+    def if_match(self) -> IfMatch:
+        return versions_to_write_on(self.headers)
 
     async def entry(self, model_id: str, min_version: int | None = None) -> Entry:
         """The model, loaded or brought up to date if need be."""
-        wanted = self.if_match
-        names_versions = isinstance(wanted, set)
+        wanted = versions_in(self.headers.get(b"if-match"))
         least = min_version or 0
-        if names_versions:
+        if isinstance(wanted, set):
             least = max(least, min(wanted, default=0))
         entry = self.context.registry.peek(model_id)
         if entry is None and not least:
             entry = await self._caught_up(model_id)
         if entry is None or entry.version < least:
             entry = await self._load(possible_id(model_id), least, min_version)
-        if names_versions and entry.version not in wanted:
+        if wanted is not None and entry.version not in wanted:
             raise StaleVersion(f"Model '{model_id}' is at version {entry.version}; send that in If-Match.")
+        if self.method == "GET" and entry.version in (versions_in(self.headers.get(b"if-none-match")) or ()):
+            raise NotModified(entry.version)
         return entry
 
     async def _caught_up(self, model_id: str) -> Entry | None:

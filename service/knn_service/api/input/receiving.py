@@ -3,7 +3,7 @@
 import asyncio
 import io
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 
 from starlette.exceptions import HTTPException
 from starlette.types import Message
@@ -12,10 +12,11 @@ from knn_service import work
 from knn_service.api.context.request import Call
 from knn_service.api.input.json_body import SMALL_BYTES
 from knn_service.errors import Cancelled, TooLarge, UnsupportedFormat, shorten
-from knn_service.tables import gunzip
+from knn_service.tables import gunzip, inflate
 
 STALL_SECONDS = 60
 SLOWEST_BYTES_A_SECOND = 10_000
+_UNPACKINGS = {"": None, "identity": None, "gzip": gunzip, "x-gzip": gunzip, "deflate": inflate}
 
 
 async def receive_if_small(call: Call) -> None:
@@ -32,21 +33,21 @@ async def receive_if_small(call: Call) -> None:
 
 async def read_bytes(call: Call) -> bytes:
     """The whole body, without its content encoding."""
-    is_gzipped = _is_gzipped(call)
+    unpack = _unpacking(call)
     data = call.body
     if data is None:
         buffer = io.BytesIO()
         async for piece in _arriving(call):
             buffer.write(piece)
         data = buffer.getvalue()  # CPython hands over the buffer itself
-    if is_gzipped:
-        return await call.run(call.context.lanes.for_size(10 * len(data)), gunzip, data, call.context.settings.max_body)
+    if unpack:
+        return await call.run(call.context.lanes.for_size(10 * len(data)), unpack, data, call.context.settings.max_body)
     return data
 
 
 async def read_pieces(call: Call) -> AsyncGenerator[bytes, None]:
     """`read_bytes` in pieces, for a parser that runs on the event loop and keeps its own copy."""
-    if call.body is None and not _is_gzipped(call):
+    if call.body is None and not _unpacking(call):
         async for piece in _arriving(call):
             yield piece
         return
@@ -98,10 +99,10 @@ def _check_size(call: Call, size: int) -> None:
         raise TooLarge(f"The body is over the limit of {limit:,} bytes; send fewer rows at once, or raise --max-body.")
 
 
-def _is_gzipped(call: Call) -> bool:
+def _unpacking(call: Call) -> Callable[[bytes, int], bytes] | None:
     if b"content-encoding" not in call.headers:
-        return False
+        return None
     encoding = call.headers[b"content-encoding"].decode("latin-1").lower()
-    if encoding not in ("", "identity", "gzip", "x-gzip"):
-        raise UnsupportedFormat(f"The content encoding '{shorten(encoding)}' is not read; use gzip, or none.")
-    return encoding.endswith("gzip")
+    if encoding not in _UNPACKINGS:
+        raise UnsupportedFormat(f"The content encoding '{shorten(encoding)}' is not read; use gzip, deflate or none.")
+    return _UNPACKINGS[encoding]

@@ -1,5 +1,6 @@
 """Fields that arrive as text, in a query string or a multipart form."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from types import UnionType
@@ -11,6 +12,8 @@ from pydantic_core import from_json
 from knn_service.errors import Fault, Invalid, shorten
 
 Spelling = Literal["list", "text", "json"]
+
+_BARE_POINT = re.compile(r"[+-]?(\.[0-9]+|[0-9]+\.)")  # which JSON does not take
 
 
 def typed_fields(schema: type[BaseModel], pairs: Sequence[tuple[str, str]]) -> dict[str, Any]:
@@ -37,7 +40,7 @@ def _parsed(text: str) -> Any:
     try:
         return from_json(text.lower() if text in ("True", "False") else text)
     except ValueError:
-        return text
+        return float(text) if _BARE_POINT.fullmatch(text) else text
 
 
 @cache

@@ -8,13 +8,15 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from knn_service import errors
+from knn_service.api.context.preconditions import NotModified
 from knn_service.api.context.request import Call
-from knn_service.api.output.encoding import Reply, encode, json_reply
+from knn_service.api.output.encoding import Reply, encode, etag, json_reply
 from knn_service.errors import Fault, Invalid, ServiceError
 from knn_service.media_types import PROBLEM
 
 CALLER_LEFT = 499  # as nginx logs it
 STATUSES: dict[type[Exception], int] = {
+    NotModified: 304,
     errors.Unauthorized: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
@@ -87,6 +89,10 @@ def _encodable(text: str) -> str:
 
 
 def problem_reply(call: Call, error: Exception) -> Reply:
+    if isinstance(error, NotModified):
+        reply = Reply([], status=304)
+        reply.raw_headers = [etag(error.version)]
+        return reply
     _release_frames(error)
     problem = problem_of(error, call.method)
     named = {**_HEADERS.get(problem["status"], {}), **(getattr(error, "headers", None) or {})}

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Path, Query, Response
 from starlette.responses import StreamingResponse
 
 from knn_service import work
+from knn_service.api.context.access import check_may_create
 from knn_service.api.context.pools import Lane
 from knn_service.api.context.request import Call, CurrentCall, ModelId
 from knn_service.api.facts import Facts
@@ -17,7 +18,7 @@ from knn_service.api.output.encoding import Reply, etag, json_reply
 from knn_service.api.output.progress import Report, wants_progress, with_progress
 from knn_service.api.schemas.requests import FitRequest, PageQuery, ReadQuery, SurveyRequest
 from knn_service.api.schemas.responses import Description, ModelList
-from knn_service.errors import Conflict, StaleVersion, refusal
+from knn_service.errors import refusal
 from knn_service.media_types import EVENTS, PARQUET
 from knn_service.model import Choices, Model, describe, export_model, export_pieces, import_model
 from knn_service.registry import ID_PATTERN, Draft, Entry
@@ -36,6 +37,7 @@ EXPORT_COPIES = 4  # of a piece, while it is written
 async def create_model(call: CurrentCall) -> Response:
     """Upload a table and fit a model, or import an exported one."""
     upload = await read_upload(call, FitRequest)
+    check_may_create(call, upload.fields.id)
     return await _store(call, upload, upload.fields.id)
 
 
@@ -43,7 +45,8 @@ async def create_model(call: CurrentCall) -> Response:
 @Facts(permission="read")
 async def list_models(call: CurrentCall, query: Annotated[PageQuery, Query()]) -> Reply:
     """Summaries, a page at a time."""
-    models, cursor = await call.run(call.context.lanes.loading, call.context.registry.list, query.limit, query.cursor)
+    listing = partial(call.context.registry.list, query.limit, query.cursor, call.key.sees)
+    models, cursor = await call.run(call.context.lanes.loading, listing)
     return json_reply({"models": models, "next_cursor": cursor})
 
 
@@ -63,12 +66,7 @@ async def replace_model(call: CurrentCall, model_id: Annotated[str, Path(pattern
     upload = await read_upload(call, FitRequest)
     if upload.fields.id not in (None, model_id):
         raise refusal("id", f"The path names model '{model_id}' and the field id another; leave the field out.")
-    if call.headers.get(b"if-none-match") != b"*":
-        return await _store(call, upload, model_id, replace=True, if_match=call.if_match)
-    try:
-        return await _store(call, upload, model_id)
-    except Conflict:
-        raise StaleVersion(f"Model '{model_id}' exists; leave If-None-Match out to replace it.") from None
+    return await _store(call, upload, model_id, replace=True, if_match=call.if_match)
 
 
 @router.patch("/models/{model_id}", response_model=Description)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from fastapi import APIRouter
 
+from knn_service.api.context.access import is_discreet
 from knn_service.api.context.request import Call, CurrentCall, ModelId
 from knn_service.api.facts import Facts
 from knn_service.api.input.bodies import Upload, read_upload
@@ -29,7 +30,7 @@ NEIGHBOR_FILES = (NPZ,)
 
 
 @router.post("/models/{model_id}/predict", response_model=Predictions)
-@Facts(PredictRequest, also_gives=PREDICTION_FILES, permission="read", routine=True, direct=True)
+@Facts(PredictRequest, also_gives=PREDICTION_FILES, permission="predict", routine=True, direct=True)
 async def predict(call: CurrentCall, model_id: ModelId) -> Reply:
     """A prediction for each row, with probabilities and explanations on request."""
     return await _answer(call, model_id, PredictRequest, PREDICTION_FILES)
@@ -50,7 +51,7 @@ async def preview(call: CurrentCall, model_id: ModelId) -> Reply:
     entry = await call.entry(model_id, upload.fields.min_version)
     trial = await call.run(call.context.lanes.long, _refitted, entry, upload.fields)
     media_type = preferred(call.headers.get(b"accept"), PREDICTION_FILES)
-    return await _answer_in_lanes(call, trial, upload, media_type)
+    return await _answer_in_lanes(call, trial, Predictor(trial.model, upload.fields), upload, media_type)
 
 
 async def _answer(
@@ -58,25 +59,25 @@ async def _answer(
 ) -> Reply:
     await receive_if_small(call)
     upload = await read_upload(call, schema)
+    discreet = is_discreet(call, upload.fields)
     entry = await call.entry(model_id, upload.fields.min_version)
     media_type = preferred(call.headers.get(b"accept"), files)
     if media_type == JSON and upload.size <= SMALL_BYTES and type(upload.source) is JsonRows:
-        pieces = await answer_on_loop(call, entry, upload.fields, upload.source)
+        pieces = await answer_on_loop(call, entry, upload.fields, upload.source, discreet)
         if pieces:
-            call.context.metrics.count_rows(len(upload.source.rows))
             return Reply(pieces)
-    return await _answer_in_lanes(call, entry, upload, media_type)
+    predictor = Predictor(entry.model, upload.fields, discreet=discreet)
+    reply = await _answer_in_lanes(call, entry, predictor, upload, media_type)
+    call.context.metrics.count_predictions(entry, predictor.tally)
+    return reply
 
 
-async def _answer_in_lanes(call: Call, entry: Entry, upload: Upload, media_type: str) -> Reply:
-    predictor = Predictor(entry.model, upload.fields)
+async def _answer_in_lanes(call: Call, entry: Entry, predictor: Predictor, upload: Upload, media_type: str) -> Reply:
     lanes = call.context.lanes
     size = call.context.effort(upload.size) if entry.model.schema.encoder else upload.size
     queries = await call.run(lanes.for_size(size), lambda: predictor.read(upload.take_any(), entry.id))
     lane = lanes.for_cost(predictor.cost(len(queries.points)))
-    reply = await call.run(lane, _reply, entry, predictor, queries, media_type, call.context.settings.max_response)
-    call.context.metrics.count_rows(len(queries.points))
-    return reply
+    return await call.run(lane, _reply, entry, predictor, queries, media_type, call.context.settings.max_response)
 
 
 def _reply(entry: Entry, predictor: Predictor, queries: Queries, media_type: str, limit: int) -> Reply:

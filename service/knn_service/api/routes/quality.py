@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from knn_service import quality
-from knn_service.api.context.access import check_access
+from knn_service.api.context.access import require
 from knn_service.api.context.request import Call, CurrentCall, ModelId
 from knn_service.api.facts import Facts
 from knn_service.api.input.bodies import Upload, read_upload
@@ -35,7 +35,7 @@ async def evaluate(call: CurrentCall, model_id: ModelId) -> Reply:
     entry = await call.entry(model_id, upload.fields.min_version)
     if preferred(call.headers.get(b"accept"), (CSV,)) == CSV:
         if upload.source is None:
-            check_access(call, "write")  # the lines show the training rows' ids and labels
+            require(call, "write")  # the lines show the training rows' ids and labels
         return await call.run(call.context.lanes.long, _each_row, entry, upload, call.context.settings.max_response)
     return await call.run(call.context.lanes.long, _evaluated, entry, upload)
 

@@ -4,7 +4,6 @@ from fastapi import APIRouter, Request
 from starlette.responses import FileResponse, PlainTextResponse, RedirectResponse
 
 from knn_service import web
-from knn_service.api.context.access import permission_of
 from knn_service.api.context.request import CurrentCall
 from knn_service.api.facts import PROBE, PUBLIC, Facts
 from knn_service.api.output.encoding import Reply, json_reply
@@ -36,7 +35,7 @@ async def check_readiness(call: CurrentCall) -> Reply:
 @PUBLIC
 async def check_access(call: CurrentCall) -> Reply:
     """Whether the server asks for a key, and what the one in this request may do."""
-    return json_reply({"key_required": bool(call.context.settings.accepted_keys), "permission": permission_of(call)})
+    return json_reply({"key_required": call.context.keys.are_required, "permission": call.key.role})
 
 
 @router.get("/metrics", response_class=PlainTextResponse, response_model=None)
@@ -44,7 +43,7 @@ async def check_access(call: CurrentCall) -> Reply:
 async def read_metrics(call: CurrentCall) -> Reply:
     """Prometheus metrics, summed over the workers."""
     # Not in a lane: the metrics matter most when those are full.
-    return Reply([call.context.metrics.scrape()], "text/plain; version=0.0.4; charset=utf-8")
+    return Reply([call.context.metrics.scrape(call.key.sees)], "text/plain; version=0.0.4; charset=utf-8")
 
 
 @router.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)

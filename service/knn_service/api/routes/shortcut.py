@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
-from knn_service.api.context.request import Call
+from knn_service.api.context.request import Call, Context
 from knn_service.api.output.encoding import check_size, encode
 from knn_service.api.output.json import head_of, json_answer
 from knn_service.predict import Predictor, SearchOptions
@@ -24,11 +24,13 @@ WORST_LOOP_MICROSECONDS = 50_000
 Pieces = list[bytes]
 
 
-async def answer_on_loop(call: Call, entry: Entry, options: SearchOptions, source: JsonRows) -> Pieces | None:
+async def answer_on_loop(
+    call: Call, entry: Entry, options: SearchOptions, source: JsonRows, discreet: bool
+) -> Pieces | None:
     """The JSON answer, or None if the rows need a thread."""
     batches = call.context.batches
-    key = (id(entry), id(options))  # equal options are one object, which `read_upload` remembers
-    batch = batches.get(key) or _Batch(entry, options, call.context.settings.max_response)
+    key = (id(entry), id(options), discreet)  # equal options are one object, which `read_upload` remembers
+    batch = batches.get(key) or _Batch(call.context, entry, Predictor(entry.model, options, discreet=discreet))
     if not batch.suits_the_loop(len(source.rows)):
         return None
     if call.has_company and batch.predictor.is_plain(source):
@@ -44,10 +46,11 @@ async def answer_on_loop(call: Call, entry: Entry, options: SearchOptions, sourc
 class _Batch:
     """One question to one model, and the requests that ask it in this turn of the loop."""
 
-    def __init__(self, entry: Entry, options: SearchOptions, limit: int) -> None:
+    def __init__(self, context: Context, entry: Entry, predictor: Predictor) -> None:
         self.entry = entry
-        self.predictor = Predictor(entry.model, options)
-        self._limit = limit
+        self.predictor = predictor
+        self._metrics = context.metrics
+        self._limit = context.settings.max_response
         self._most_rows = 0  # that are known to suit the loop
         self._rows: list[Sequence[Any]] = []
         self._answers: list[asyncio.Future[Pieces | None]] = []
@@ -66,7 +69,9 @@ class _Batch:
         queries = self.predictor.read_plain(source)
         if queries is None:
             return None
-        return json_answer(self.entry, self.predictor, queries, self._limit)
+        pieces = json_answer(self.entry, self.predictor, queries, self._limit)
+        self._metrics.count_predictions(self.entry, self.predictor.tally)
+        return pieces
 
     def join(self, rows: Sequence[Any]) -> asyncio.Future[Pieces | None]:
         """The answer to come, which is None if these rows are to be answered alone."""
@@ -98,4 +103,5 @@ class _Batch:
             text = encode(head | {name: entries[start:end] for name, entries in lists.items()})
             check_size(len(text), self._limit)
             answers.append([text])
+        self._metrics.count_predictions(self.entry, self.predictor.tally)
         return answers

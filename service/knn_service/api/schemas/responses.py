@@ -12,7 +12,7 @@ from knn_service.quality.components import PrincipalComponents
 from knn_service.quality.results import Label, Probability
 from knn_service.tables import FeatureType, Notice
 
-Permission = Literal["write", "read", "none"]
+Permission = Literal["write", "read", "predict", "none"]
 RowId = int | str
 
 

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knn_service.api.context.access import is_discreet, require
+from knn_service.api.context.request import Call
 from knn_service.api.output.encoding import Reply, admit
 from knn_service.api.v2.outputs import Output, write_response
 from knn_service.api.v2.schemas import InferRequest
@@ -32,15 +34,17 @@ def model_metadata(entry: Entry) -> dict[str, Any]:
     }
 
 
-def predictor_for(entry: Entry, request: InferRequest) -> Predictor:
+def predictor_for(call: Call, entry: Entry, request: InferRequest) -> Predictor:
     offers = _offers(entry.model)
     wanted = _wanted(request, offers)
     for name in wanted:
         if name not in offers:
             raise Invalid(f"Model '{entry.id}' has no output '{shorten(name)}'; ask for {listing(list(offers))}.")
     options = PredictOptions(k=request.parameters.k, weights=request.parameters.weights)
-    columns = (offers[name].column for name in wanted)
-    return Predictor(entry.model, options, [column for column in columns if column])
+    columns = list(filter(None, (offers[name].column for name in wanted)))
+    if NeighborIds in columns or Distances in columns:
+        require(call, "read")
+    return Predictor(entry.model, options, columns, discreet=is_discreet(call, options))
 
 
 def infer(entry: Entry, request: InferRequest, predictor: Predictor, queries: Queries, limit: int) -> Reply:

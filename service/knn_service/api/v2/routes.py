@@ -31,7 +31,7 @@ VersionInPath = Annotated[str, Path(examples=["1"], description="Only a model's 
 
 
 @router.get("", response_model=ServerMetadata)
-@Facts(permission="read", needs_kernels=False)
+@Facts(permission="predict", needs_kernels=False)
 async def v2_describe_server() -> Reply:
     """The server's name, version and extensions."""
     return json_reply({"name": "knn-service", "version": version("knn-service"), "extensions": ["binary_tensor_data"]})
@@ -52,42 +52,42 @@ async def v2_check_readiness() -> Reply:
 
 
 @router.get("/models/{model_id}", response_model=ModelMetadata)
-@Facts(permission="read")
+@Facts(permission="predict")
 async def v2_describe_model(call: CurrentCall, model_id: ModelId) -> Reply:
     """A model's current version, inputs and outputs."""
     return json_reply(model_metadata(await call.entry(model_id)))
 
 
 @router.get("/models/{model_id}/ready", response_model=Readiness)
-@Facts(permission="read", routine=True)
+@Facts(permission="predict", routine=True)
 async def v2_check_model(call: CurrentCall, model_id: ModelId) -> Reply:
     """Whether a model exists."""
     return json_reply({"name": (await call.entry(model_id)).id, "ready": True})
 
 
 @router.post("/models/{model_id}/infer", response_model=InferResponse)
-@Facts(InferRequest, also_gives=[BINARY], permission="read", routine=True)
+@Facts(InferRequest, also_gives=[BINARY], permission="predict", routine=True)
 async def v2_infer(call: CurrentCall, model_id: ModelId) -> Reply:
     """Predict from one `[n, d]` tensor, or from one tensor for each feature."""
     return await _infer(call, await read_bytes(call), await call.entry(model_id))
 
 
 @router.get("/models/{model_id}/versions/{version}", response_model=ModelMetadata)
-@Facts(permission="read")
+@Facts(permission="predict")
 async def v2_describe_version(call: CurrentCall, model_id: ModelId, version: VersionInPath) -> Reply:
     """A model's inputs and outputs, if it is at this version."""
     return json_reply(model_metadata(await _at_version(call, model_id, version)))
 
 
 @router.get("/models/{model_id}/versions/{version}/ready", response_model=Readiness)
-@Facts(permission="read", routine=True)
+@Facts(permission="predict", routine=True)
 async def v2_check_version(call: CurrentCall, model_id: ModelId, version: VersionInPath) -> Reply:
     """Whether a model is at this version."""
     return json_reply({"name": (await _at_version(call, model_id, version)).id, "ready": True})
 
 
 @router.post("/models/{model_id}/versions/{version}/infer", response_model=InferResponse)
-@Facts(InferRequest, also_gives=[BINARY], permission="read", routine=True)
+@Facts(InferRequest, also_gives=[BINARY], permission="predict", routine=True)
 async def v2_infer_version(call: CurrentCall, model_id: ModelId, version: VersionInPath) -> Reply:
     """Predict, if the model is at this version."""
     return await _infer(call, await read_bytes(call), await _at_version(call, model_id, version))
@@ -108,11 +108,11 @@ async def _infer(call: Call, body: bytes, entry: Entry) -> Reply:
 
     def read() -> tuple[InferRequest, Predictor, Queries]:
         request, source = read_request(body, call.headers.get(HEADER_LENGTH), entry.model.schema)
-        predictor = predictor_for(entry, request)
+        predictor = predictor_for(call, entry, request)
         return request, predictor, predictor.read(source, entry.id)
 
     request, predictor, queries = await call.run(lanes.for_size(len(body)), read)
     lane = lanes.for_cost(predictor.cost(len(queries.points)))
     reply = await call.run(lane, infer, entry, request, predictor, queries, call.context.settings.max_response)
-    call.context.metrics.count_rows(len(queries.points))
+    call.context.metrics.count_predictions(entry, predictor.tally)
     return reply

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, Strict, StrictBool
+from pydantic import BaseModel, ConfigDict, Field, Strict, StrictBool
 
 from knn_service.model import K, Weights
 from knn_service.tables import MAX_FEATURES
@@ -14,8 +14,14 @@ Datatype = Literal[
 Size = Annotated[int, Strict(), Field(ge=0, lt=2**40)]
 
 
-class Parameters(BaseModel):
-    """Clients add parameters of their own, such as `content_type`, which are passed over."""
+class Message(Frozen):
+    """Clients add fields of their own, such as `model_name` and `content_type`, which are passed over."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Parameters(Message):
+    """Those of a request, an input or an output."""
 
     binary_data_size: Size | None = Field(None, description="On an input: how many of the bytes after the JSON it has.")
     binary_data: StrictBool | None = Field(None, description="On an output: send it as bytes.")
@@ -24,7 +30,7 @@ class Parameters(BaseModel):
     weights: Weights | None = None
 
 
-class Input(Frozen):
+class Input(Message):
     """A tensor of rows, or of one feature."""
 
     name: str
@@ -34,14 +40,14 @@ class Input(Frozen):
     data: list[Any] | None = Field(None, description="Flat in row-major order, or nested.")
 
 
-class RequestedOutput(Frozen):
+class RequestedOutput(Message):
     """A tensor that the caller wants back."""
 
     name: str
     parameters: Parameters = Parameters()
 
 
-class InferRequest(Frozen):
+class InferRequest(Message):
     """Tensors to predict from."""
 
     id: str | None = None

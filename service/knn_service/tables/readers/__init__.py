@@ -1,19 +1,17 @@
 """Which reader a source needs."""
 
-import io
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
-from zlib_ng import gzip_ng, zlib_ng
 
 from knn_service import media_types, work
 from knn_service.errors import Invalid, UnsupportedFormat, shorten
 from knn_service.matrices import row_slices
 from knn_service.tables.readers import sizes
+from knn_service.tables.readers.compressed import gunzip
 from knn_service.tables.readers.csv.reader import read_delimited
 from knn_service.tables.readers.frames import read_columnar
 from knn_service.tables.readers.in_memory import read_in_memory
@@ -28,8 +26,6 @@ from knn_service.tables.untyped import UntypedTable, Wanted
 
 Reader = Callable[[File, Wanted], UntypedTable]
 
-_GZIP_PIECE = 2**22
-_GZIP_KEPT = 2**25
 _UNREAD_EXTENSIONS = {".xls", ".ods", ".zip", ".pkl", ".pickle"}
 _VAGUE_TYPES = {"", media_types.TEXT, media_types.BINARY, "application/gzip", "application/x-gzip"}
 
@@ -146,23 +142,3 @@ def _reader_for(file: File) -> Reader:
         formats = "JSON, CSV, Parquet, Arrow, JSON Lines, xlsx, npy or npz"
         raise UnsupportedFormat(f"Files of type '{shorten(extension or media_type)}' are not read; send {formats}.")
     return read_delimited
-
-
-def gunzip(data: bytes, limit: int) -> bytes:
-    """A large result is first only measured, so that a bomb costs no memory."""
-    try:
-        with gzip_ng.GzipNGFile(fileobj=io.BytesIO(data)) as stream:
-            head = stream.read(min(limit, _GZIP_KEPT) + 1)
-            size = len(head)
-            for piece in iter(partial(stream.read, _GZIP_PIECE), b""):
-                work.checkpoint()
-                size += len(piece)
-                if size > limit:
-                    break
-            sizes.admit(size, limit)
-            if size == len(head):
-                return head
-            stream.seek(0)
-            return stream.read(size)
-    except (OSError, EOFError, zlib_ng.error):  # type: ignore[misc]  # its stub declares an instance
-        raise Invalid("The gzip data is damaged or cut short; compress it again, or send it uncompressed.") from None

@@ -1,10 +1,10 @@
 """A text file's bytes as UTF-8."""
 
 import codecs
+import io
 import re
 
-import chardetng_py
-import webencodings
+import chardet
 
 from knn_service import work
 from knn_service.errors import Fault, Invalid, shorten
@@ -12,14 +12,13 @@ from knn_service.tables.source import File
 from knn_service.tables.table import Notice
 
 PIECE_BYTES = 2**20
+RECODED_BYTES = 2**16
 _LONE_RETURN = re.compile(rb"\r[^\n]")
-_WEB_NAMES = {
-    "cp949": "euc-kr",
-    "cp932": "shift_jis",
-    "utf-8-sig": "utf-8",
-    "mac-roman": "macintosh",
-    "euc_kr": "euc-kr",
-}
+JUDGED_BYTES = 200_000
+# What Windows saves text as, by its language, and the few others that are in wide use.
+GUESSED = ["utf-8", "utf-16", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"]
+GUESSED += ["cp932", "gb18030", "cp949", "big5hkscs", "euc_jis_2004", "koi8-r"]
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def utf8_text(file: File) -> tuple[bytes, list[Notice]]:
@@ -31,36 +30,30 @@ def utf8_text(file: File) -> tuple[bytes, list[Notice]]:
 
 
 def _as_utf8(file: File) -> tuple[bytes, list[Notice]]:
-    if file.encoding:
-        declared = _named(file.encoding)
-        if declared.name == "utf-8" and _first_not_utf8(file.data) is None:
-            return file.data, []
-        return _recoded_with_warning(file.data, declared, advice="")
-    wrong = _first_not_utf8(file.data)
+    """A byte-order mark overrules the declared encoding."""
+    data = file.data
+    declared = _named(file.encoding) if file.encoding else None
+    if declared and declared != "utf-8" and not data.startswith(_MARKS):
+        return _recoded(data, declared), [{"msg": f"The file was read as {shorten(file.encoding).lower()}."}]
+    wrong = _first_not_utf8(data)
     if wrong is None:
-        return file.data, []
+        return data, []
+    if (declared and not data.startswith(_MARKS)) or data.startswith(codecs.BOM_UTF8):
+        raise _misfit(data.count(b"\n", 0, wrong) + 1, "utf-8")
     start = max(0, wrong - 1024)
-    guessed = _named(chardetng_py.detect(file.data[start : start + PIECE_BYTES // 4]))
-    return _recoded_with_warning(file.data, guessed, advice="; if its text looks wrong, set encoding")
+    found = chardet.detect(
+        data[start : start + JUDGED_BYTES + 8], max_bytes=JUDGED_BYTES, include_encodings=GUESSED, prefer_superset=True
+    )
+    guess = (found["encoding"] or "utf-8").lower()
+    return _recoded(data, guess), [{"msg": f"The file was read as {guess}; if its text looks wrong, set encoding."}]
 
 
-def _recoded_with_warning(data: bytes, encoding: webencodings.Encoding, advice: str) -> tuple[bytes, list[Notice]]:
-    recoded, name = _recoded(data, encoding)
-    if name == "utf-8":
-        return recoded, []
-    return recoded, [{"msg": f"The file was read as {name}{advice}."}]
-
-
-def _named(label: str) -> webencodings.Encoding:
+def _named(label: str) -> str:
     try:
-        python_name = "" if webencodings.lookup(label) else codecs.lookup(label).name
+        return codecs.lookup(io.TextIOWrapper(io.BytesIO(), label).encoding).name
     except (LookupError, ValueError):
-        python_name = "unknown"
-    encoding = webencodings.lookup(_WEB_NAMES.get(python_name, python_name) or label)
-    if encoding is None:
-        detail = f"The encoding '{shorten(label)}' is unknown; use a name such as utf-8, windows-1252 or euc-kr."
-        raise Invalid(detail, [Fault("encoding", "unknown encoding")])
-    return encoding
+        detail = f"The encoding '{shorten(label)}' is unknown; use a name such as utf-8, windows-1252 or cp949."
+        raise Invalid(detail, [Fault("encoding", "unknown encoding")]) from None
 
 
 def _first_not_utf8(data: bytes) -> int | None:
@@ -73,21 +66,22 @@ def _first_not_utf8(data: bytes) -> int | None:
     return None
 
 
-def _recoded(data: bytes, encoding: webencodings.Encoding) -> tuple[bytes, str]:
-    """A byte-order mark overrules `encoding`."""
+def _recoded(data: bytes, encoding: str) -> bytes:
     work.reserve(3 * len(data))
-    decoder = webencodings.IncrementalDecoder(encoding, errors="strict")
+    decoder = codecs.getincrementaldecoder(encoding)()
     parts: list[bytes] = []
-    for piece in work.slices(len(data), PIECE_BYTES):
+    for piece in work.slices(len(data), RECODED_BYTES):
         work.checkpoint()
         try:
             parts.append(decoder.decode(data[piece], final=piece.stop == len(data)).encode())
         except UnicodeError as error:
-            line = data.count(b"\n", 0, piece.start + getattr(error, "start", 0)) + 1
-            name = (decoder.encoding or encoding).name
-            detail = f"Line {line} of the file is not valid {name}; set encoding, or save the file as UTF-8."
-            raise Invalid(detail, [Fault("encoding", "does not fit the file")]) from None
-    return b"".join(parts), (decoder.encoding or encoding).name
+            raise _misfit(data.count(b"\n", 0, piece.start + getattr(error, "start", 0)) + 1, encoding) from None
+    return b"".join(parts)
+
+
+def _misfit(line: int, encoding: str) -> Invalid:
+    detail = f"Line {line} of the file is not valid {encoding}; set encoding, or save the file as UTF-8."
+    return Invalid(detail, [Fault("encoding", "does not fit the file")])
 
 
 def _with_line_feeds(data: bytes) -> bytes:
