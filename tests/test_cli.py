@@ -65,4 +65,5 @@ def test_scripts_are_served_as_scripts_whatever_the_system_calls_them():
     mimetypes.add_type("text/plain", ".js")
     script = next(STATIC.rglob("*.js")).relative_to(STATIC)
     with TestClient(create_app(ServerSettings(database="none")), base_url="http://localhost") as client:
-        assert client.get(f"/static/{script}").headers["content-type"].startswith("text/javascript")
+        response = client.get(f"/static/{script}")
+    assert response.headers["content-type"].startswith("text/javascript"), response.text

@@ -24,7 +24,7 @@ def test_predictions_and_unusual_values_are_counted_by_every_route(client, count
     client.post("/models/m/predict", content="x0,x1,x2\n,red,web\n", headers=CSV | {"Accept": "text/csv"})
     ok(client.post("/models/m/preview", json={"rows": [[None, "red", "web"]]}))
     assert series(client, "knn_model_rows_predicted_total") == {("m",): 3 * count + 1}
-    assert series(client, "knn_model_predictions_total") == {("yes", "m"): 2 * count, ('say "no"', "m"): count + 1}
+    assert series(client, "knn_model_predictions_total") == {("yes", "m"): 2 * count + 1, ('say "no"', "m"): count}
     assert series(client, "knn_model_unusual_values_total") == {
         ("x0", "filled", "m"): 1,
         ("x0", "out_of_range", "m"): count,

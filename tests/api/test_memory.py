@@ -134,7 +134,7 @@ def test_where_takes_a_bounded_number_of_values(client):
     assert "at most 100,000 values" in problem(refused, 422)
 
 
-@pytest.mark.parametrize(("limit", "is_kept"), [(100 * MB, True), (6 * MB, False)])
+@pytest.mark.parametrize(("limit", "is_kept"), [(100 * MB, True), (5 * MB, False)])
 def test_a_lookup_counts_against_the_limit_or_is_not_kept(serve, sqlite_url, limit, is_kept):
     rows = normal(100_000, 2)
     rows[:, 1] = np.arange(100_000) % 1000

@@ -37,9 +37,10 @@ class Block:
         keys: Callable[[np.ndarray], np.ndarray],
     ) -> None:
         assert table.labels is not None and table.ids is not None and table.arrivals is not None
-        self.arrivals = table.arrivals
         self.moves = table.moves
         self.ids = table.ids.rechunk()
+        self._ids_are_arrivals = self.ids.dtype == pl.Int64 and np.array_equal(self.id_array, table.arrivals)
+        self.arrivals = self.id_array if self._ids_are_arrivals else table.arrivals
         self.weights = table.weights
         self.metadata = tuple(column.rechunk() for column in table.metadata)
         labels = table.labels.rechunk()
@@ -158,7 +159,7 @@ class Block:
             self.weights,
             self.scores,
             self.corrections,
-            self.arrivals,
+            None if self._ids_are_arrivals else self.arrivals,
             self.moves,
             self.long_texts,
             None if shared else self.targets,

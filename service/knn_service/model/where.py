@@ -49,7 +49,7 @@ def _few_enough_values(where: Any) -> Any:
 Condition = Annotated[
     Annotated[Cell | None, Tag("as-value")]
     | Annotated[Values, Tag("as-list")]
-    | Annotated[Comparison, Field(min_length=1), Tag("as-comparison")],
+    | Annotated[Comparison, Field(min_length=1, json_schema_extra={"minProperties": 1}), Tag("as-comparison")],
     Discriminator(_form),
 ]
 Where = Annotated[dict[str, Condition], Field(max_length=100), BeforeValidator(_few_enough_values)]

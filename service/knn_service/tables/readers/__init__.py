@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knn_service import media_types, work
-from knn_service.errors import Invalid, UnsupportedFormat, shorten
+from knn_service.errors import UnsupportedFormat, shorten
 from knn_service.matrices import row_slices
-from knn_service.tables.readers import sizes
 from knn_service.tables.readers.compressed import gunzip
 from knn_service.tables.readers.csv.reader import read_delimited
 from knn_service.tables.readers.frames import read_columnar
