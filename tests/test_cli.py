@@ -63,7 +63,7 @@ def test_a_cpu_without_avx2_is_told_what_to_install(tmp_path):
 
 def test_scripts_are_served_as_scripts_whatever_the_system_calls_them():
     mimetypes.add_type("text/plain", ".js")
-    script = next(STATIC.rglob("*.js")).relative_to(STATIC)
+    script = next(STATIC.glob("js/*.js")).relative_to(STATIC)
     with TestClient(create_app(ServerSettings(database="none")), base_url="http://localhost") as client:
         response = client.get(f"/static/{script}")
     assert response.headers["content-type"].startswith("text/javascript"), response.text

@@ -16,7 +16,7 @@ from knn_service.api.context.metrics import Metrics
 from knn_service.api.context.pools import Lanes
 from knn_service.api.context.request import Context
 from knn_service.api.middleware import Middleware
-from knn_service.registry import Registry
+from knn_service.registry import Folder, Registry
 from knn_service.settings import ServerSettings
 from knn_service.text import Pretrained
 
@@ -33,7 +33,7 @@ def create_app(settings: ServerSettings, *, owns_process: bool = False) -> Middl
     registry = Registry.open(settings)
     if settings.models:  # before it listens, so that a bad file stops a rollout
         try:
-            registry.serve_folder(settings.models)
+            registry.serve_folder(Folder(settings.models, settings.dask))
         except BaseException:
             registry.close()
             raise

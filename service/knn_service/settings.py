@@ -20,6 +20,9 @@ class ServerSettings(BaseSettings):
     port: int = Field(8000, ge=0, le=65535, description="the port to listen on")
     database: str = Field("sqlite:///knn-models.db", description="a SQLite or PostgreSQL URL, or none for memory only")
     models: DirectoryPath | None = Field(None, description="a folder of exports to serve read-only, by their names")
+    dask: str | None = Field(
+        None, description="the address of the Dask scheduler for the sharded models in that folder"
+    )
     workers: int = Field(1, ge=1, description="server processes; more than one needs a database")
     api_key: SecretStr | None = Field(None, description="a key that may do everything")
     read_key: SecretStr | None = Field(None, description="a key that may describe, predict and evaluate")
@@ -69,6 +72,8 @@ class ServerSettings(BaseSettings):
     def _safe_together(self) -> Self:
         if not (self.has_keys or self.no_auth or is_loopback(self.host)):
             raise ValueError(f"listening on {self.host} would let anyone in; set --api-key, or pass --no-auth")
+        if self.dask and not self.models:
+            raise ValueError("--dask is for the sharded models of a folder; name that with --models")
         if self.workers > 1 and self.database == "none":
             raise ValueError("workers share models through the database; set --database, or use --workers 1")
         if self.api_key and self.api_key == self.read_key:

@@ -23,6 +23,7 @@ def test_predictions_and_unusual_values_are_counted_by_every_route(client, count
         ok(client.post("/models/m/predict", json={"rows": [row] * count}))
     client.post("/models/m/predict", content="x0,x1,x2\n,red,web\n", headers=CSV | {"Accept": "text/csv"})
     ok(client.post("/models/m/preview", json={"rows": [[None, "red", "web"]]}))
+    ok(client.post("/models/m/neighbors", json={"rows": [[None, "red", "web"]]}))
     assert series(client, "knn_model_rows_predicted_total") == {("m",): 3 * count + 1}
     assert series(client, "knn_model_predictions_total") == {("yes", "m"): 2 * count + 1, ('say "no"', "m"): count}
     assert series(client, "knn_model_unusual_values_total") == {
@@ -43,3 +44,5 @@ def test_the_series_are_bounded(client, monkeypatch):
     by_class = series(client, "knn_model_predictions_total")
     assert (len(by_class), by_class["(other)", "a"], by_class["(other)", "(other)"]) == (22, 30, 50)
     assert series(client, "knn_model_predicted_sum") == {("b",): 25}
+    client.delete("/models/a")
+    assert len(series(client, "knn_model_predictions_total")) == 1

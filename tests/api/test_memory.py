@@ -143,7 +143,7 @@ def test_a_lookup_counts_against_the_limit_or_is_not_kept(serve, sqlite_url, lim
     size = ok(client.get(PATH))["memory_bytes"]
     (ids,) = ok(client.post(f"{PATH}/neighbors", json={"rows": [[0]], "where": {"x1": 7}}))["ids"]
     assert [each % 1000 for each in ids] == [7] * 3
-    assert (client.app.context.registry.status().memory_bytes > size) == is_kept
+    assert (client.app.context.registry.status().memory_bytes > size + MB) == is_kept
 
 
 def test_a_body_that_could_never_fit_is_refused(serve):

@@ -1,6 +1,8 @@
 import pytest
-from knn_service.model import Choices, Filter, Model, RowChoice, add_rows, delete_rows, explain
+from knn_service.model import Choices, Model, RowChoice, add_rows, delete_rows, explain
 from knn_service.tables import JsonRows, Roles, apply_schema, infer_table
+
+from tests.asking import neighbors_of
 
 
 class Fitted:
@@ -13,8 +15,7 @@ class Fitted:
         return self.model.encoder.of_table(apply_schema(JsonRows(rows), self.model.schema, "predict"))
 
     def vote(self, rows, k=None, where=None, **filters):
-        among = where and Filter(self.model.rows, where).selections()[0]
-        return self.model.vote(self.model.neighbors(self.queries(rows).points, k, among=among, **filters))
+        return self.model.vote(neighbors_of(self.model, self.queries(rows).points, k, where=where, **filters))
 
     def predict(self, rows, **options):
         return self.vote(rows, **options).labels()

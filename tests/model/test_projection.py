@@ -10,6 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from tests.asking import neighbors_of
 from tests.quality.support import coin_flips, fit, labeled, ring, wave
 
 NCA = {"method": "nca", "dimensions": 2}
@@ -31,7 +32,7 @@ def test_principal_components_equal_scikit_learns(shape):
 def test_more_components_than_rows_keep_every_distance():
     rows, labels = coin_flips(5, 9)
     models = fit(rows, labels), fit(rows, labels, projection={"method": "pca", "dimensions": 8})
-    plain, projected = (model.neighbors(model.rows.points(np.arange(5)), 5).distances for model in models)
+    plain, projected = (neighbors_of(model, model.rows.points(np.arange(5)), 5).distances for model in models)
     assert projected == pytest.approx(plain)
 
 

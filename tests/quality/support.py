@@ -6,6 +6,8 @@ from knn_service.model import Choices, Model
 from knn_service.quality.options import TuneOptions
 from knn_service.tables import JsonRows, Roles, apply_schema, infer_table
 
+from tests.asking import neighbors_of
+
 
 def _lists(values):
     return values.tolist() if isinstance(values, np.ndarray) else values
@@ -21,7 +23,7 @@ def labeled(model, rows, labels, purpose="evaluate", row_ids=None):
 
 def vote(model, rows, k=None, weights=None):
     table = apply_schema(JsonRows(_lists(rows)), model.schema, "predict")
-    return model.vote(model.neighbors(model.encoder.of_table(table).points, k), weights)
+    return model.vote(neighbors_of(model, model.encoder.of_table(table).points, k), weights)
 
 
 def ring(count, noise_features, seed=0):

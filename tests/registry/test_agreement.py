@@ -5,10 +5,11 @@ import random
 import numpy as np
 import pytest
 from knn_service import quality
-from knn_service.model import Choices, Filter, add_rows, describe, explain, export_model, import_model, records
+from knn_service.model import Choices, add_rows, describe, explain, export_model, import_model, records
 from knn_service.registry import Draft
 from knn_service.tables import File, JsonRows, Roles, apply_schema, infer_table
 
+from tests.asking import neighbors_of
 from tests.reference import scan
 from tests.registry.support import delete, opened
 
@@ -39,13 +40,11 @@ def answers(model, queries):
     points, warnings = asked.points, asked.warnings
     found = [describe(model) | {"memory_bytes": 0}, records(model.rows, model.rows.all()), warnings]
     for where, reach in zip(FILTERS * 2, [None] * 4 + [0.5] * 4, strict=True):
-        vote = model.vote(
-            model.neighbors(points, among=where and Filter(model.rows, where).selections()[0], max_distance=reach)
-        )
+        vote = model.vote(neighbors_of(model, points, where=where, max_distance=reach))
         found += [vote.labels(), explain(model.rows, vote, asked, 10)]
         found.append(vote.probabilities() if model.rows.classes else vote.spread())
     vote, covering = (
-        model.vote(model.neighbors(points)),
+        model.vote(neighbors_of(model, points)),
         quality.prediction_sets if model.rows.classes else quality.intervals,
     )
     return [*found, covering(model, vote, 0.9, None), quality.evaluate(model)]
@@ -60,7 +59,7 @@ def assert_neighbors_are_those_of_a_scan(model, rows, queries):
             distances, _ = scan(
                 stored, points, k, space.p, factors=space.factors, categorical=len(model.schema.categorical)
             )
-            found = model.neighbors(points, among=where and Filter(model.rows, where).selections()[0])
+            found = neighbors_of(model, points, where=where)
             np.testing.assert_allclose(found.distances[:, :k], distances, rtol=1e-12)
             assert set(model.rows.ids(found.rows[found.rows >= 0])) <= {row["key"] for row in kept}
 

@@ -13,6 +13,7 @@ from knn_service.registry import Registry
 from knn_service.settings import ServerSettings
 from knn_service.storage import Compactor, Store, erase
 
+from tests.asking import neighbors_of
 from tests.reference import meets, scan
 from tests.registry.support import add, delete, draft, edit, rows_of
 
@@ -133,7 +134,7 @@ class History(RuleBasedStateMachine):
         model, queries = entry.model, np.array([query], float)
         factors = 1 / np.array(model.state.scaling.scales)
         distances, rows = scan([row for row, _ in self.rows.values()], queries, K, self.p, factors=factors)
-        found = model.neighbors(queries)
+        found = neighbors_of(model, queries)
         assert model.rows.ids(found.rows).tolist() == [[list(self.rows)[row] for row in rows[0]]]
         np.testing.assert_allclose(found.distances, distances, rtol=1e-12)
 

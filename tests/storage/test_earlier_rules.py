@@ -7,6 +7,7 @@ import pytest
 from knn_service.model import add_rows, import_model
 from knn_service.tables import File, JsonRows, apply_schema
 
+from tests.asking import neighbors_of
 from tests.tables.files import parquet, workbook
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "format-1" / "rules"
@@ -36,7 +37,7 @@ def opened(name):
 def test_it_answers_as_it_did(name):
     model = opened(name)
     found = [
-        model.neighbors(model.encoder.of_table(apply_schema(query, model.schema, "predict")).points)
+        neighbors_of(model, model.encoder.of_table(apply_schema(query, model.schema, "predict")).points)
         for query in QUERIES[name]
     ]
     answers = [{"rows": each.rows[:3].tolist(), "distances": each.distances[:3].round(9).tolist()} for each in found]

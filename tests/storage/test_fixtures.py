@@ -8,6 +8,7 @@ import pytest
 from knn_service.model import import_model
 from knn_service.tables import File, JsonRows, apply_schema
 
+from tests.asking import neighbors_of
 from tests.registry.support import line, opened
 
 FOLDERS = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*"))
@@ -23,7 +24,9 @@ QUERIES = [
 
 
 def answers(model):
-    neighbors = model.neighbors(model.encoder.of_table(apply_schema(JsonRows(QUERIES), model.schema, "predict")).points)
+    neighbors = neighbors_of(
+        model, model.encoder.of_table(apply_schema(JsonRows(QUERIES), model.schema, "predict")).points
+    )
     return {
         "predictions": model.vote(neighbors).labels(),
         "ids": model.rows.ids(neighbors.rows).tolist(),

@@ -24,6 +24,7 @@ class Facts:
     permission: Permission = "write"
     needs_kernels: bool = True
     conditional: bool = False  # a write that If-Match can hold back
+    serves_shards: bool = False  # it needs no more of a model than its description and its nearest rows
     routine: bool = False  # not logged when it succeeds quickly
     direct: bool = False  # called ahead of FastAPI's routing, which takes 207 µs where this takes 66
 

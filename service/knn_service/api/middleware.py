@@ -9,7 +9,7 @@ from knn_service.api.context.access import check_access
 from knn_service.api.context.request import Call, Context
 from knn_service.api.facts import Route, RouteTable
 from knn_service.api.output.problems import log_if_unexpected, problem_reply
-from knn_service.errors import shorten
+from knn_service.errors import Forbidden, shorten
 
 log = logging.getLogger("knn_service.requests")
 
@@ -38,6 +38,8 @@ class Middleware:
         call.model_id = parameters.get("model_id")
         try:
             check_access(call, route.facts.permission)
+            if not route.facts.serves_shards and self.context.registry.is_sharded(call.model_id):
+                raise Forbidden(f"Model '{call.model_id}' is sharded; it only describes, predicts and finds neighbors.")
             if route.facts.needs_kernels:
                 self.context.require_ready()
             if route.facts.direct:

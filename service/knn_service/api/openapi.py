@@ -55,7 +55,7 @@ def openapi_schema(app: FastAPI, routes: RouteTable) -> dict[str, Any]:
     for path, operations in schema["paths"].items():
         for method, operation in operations.items():
             _complete(path, operation, facts[operation["operationId"]], components["schemas"])
-            if method == "get" and "{model_id}" in path:
+            if method == "get" and path.startswith("/models/"):
                 operation["parameters"].append(_IF_NONE_MATCH)
                 operation["responses"]["304"] = {"description": "Not modified"}
     app.openapi_schema = schema

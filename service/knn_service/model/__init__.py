@@ -9,8 +9,8 @@ from knn_service.model.fitting import FitOptions, LabeledRowOptions
 from knn_service.model.formats import read_state
 from knn_service.model.model import NOT_REFITTED, PUT_OFF, Model, numbered
 from knn_service.model.paging import page
-from knn_service.model.prediction import Neighbors, Prediction
-from knn_service.model.queries import Queries, own_queries
+from knn_service.model.prediction import Asking, Neighbors, Prediction
+from knn_service.model.queries import Queries
 from knn_service.model.records import records
 from knn_service.model.settings import (
     MAX_K,
@@ -32,6 +32,7 @@ __all__ = [
     "MAX_K",
     "NOT_REFITTED",
     "PUT_OFF",
+    "Asking",
     "Change",
     "Choices",
     "Edit",
@@ -68,7 +69,6 @@ __all__ = [
     "import_model",
     "no_such_row",
     "numbered",
-    "own_queries",
     "page",
     "read_state",
     "rebase",

@@ -14,7 +14,11 @@ def summarize(model: Model) -> dict[str, Any]:
     p = settings["p"]
     if isinstance(p, float) and p.is_integer() and p < 2**53:
         settings["p"] = int(p)
-    return settings | {"n_rows": model.n_rows, "n_features": len(model.schema.features), "memory_bytes": model.nbytes}
+    return settings | {
+        "n_rows": model.n_rows,
+        "n_features": len(model.schema.features),
+        "memory_bytes": model.total_bytes,
+    }
 
 
 def describe(model: Model) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The training rows that a caller chooses, by `where` or by id."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -59,6 +60,11 @@ class Filter:
         if any(is_usual for _, _, is_usual in found):
             return chosen, []
         return chosen, self._conditions.warnings_beside([present for _, present, _ in found])
+
+    def findings(self) -> tuple[Conditions, set[Any]]:
+        """For warnings about several models' rows together: the conditions without their tests, and the values here."""
+        found = [part.filters.get(self._key) or self._select(part) for part in self._rows.parts]
+        return replace(self._conditions, tests=[]), set().union(*(present for _, present, _ in found))
 
     def row_numbers(self) -> tuple[np.ndarray, list[Notice]]:
         """Of the matching rows, in no particular order, and any warnings."""

@@ -10,6 +10,7 @@ import polars as pl
 from numba import float64, uint64
 
 from knn_service.jit import given, inlined, kernel
+from knn_service.text.words import words_of
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_FACTOR = np.uint64(0xBF58476D1CE4E5B9)
@@ -36,8 +37,13 @@ def id_hashes(ids: pl.Series) -> np.ndarray:
     return scrambled(numbers) / 2.0**64
 
 
-def text_hashes(texts: Iterable[str | None]) -> np.ndarray:
-    """A whole number of 48 bits, as a float64, for each text. A missing one has 0."""
+def text_hashes(texts: Iterable[str | None], *, by_words: bool = False) -> np.ndarray:
+    """A whole number of 48 bits, as a float64, for each text. A missing one has 0.
+
+    `by_words`, texts that differ only in case and punctuation are the same.
+    """
+    if by_words:
+        texts = (" ".join(words_of(text)) or None for text in texts)
     digests = (b"" if text is None else hashlib.blake2s(text.encode(), digest_size=6).digest() for text in texts)
     return np.array([int.from_bytes(digest) for digest in digests], np.float64)
 

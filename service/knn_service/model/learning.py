@@ -73,9 +73,10 @@ def _with_terms(table: Table, prose: Prose) -> tuple[Table, list[Terms]]:
 def _keys(table: Table) -> np.ndarray:
     work.reserve(16 * len(table) * len(table.schema.features))
     hashed = []
-    for column in table.texts:
+    for feature, column in zip(table.schema.textual, table.texts, strict=True):
         distinct = column.unique()
-        hashed.append(column.replace_strict(distinct, text_hashes(distinct), return_dtype=pl.Float64).to_numpy())
+        hashes = text_hashes(distinct, by_words=feature.type == "text")
+        hashed.append(column.replace_strict(distinct, hashes, return_dtype=pl.Float64).to_numpy())
     return np.ascontiguousarray(np.column_stack([table.numbers, *hashed]), np.float64)
 
 

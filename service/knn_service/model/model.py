@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from knn_service.errors import listing, refusal, shorten
+from knn_service.model.filters import Filter, find_ids
 from knn_service.model.fit import defaults_of, fit_state
-from knn_service.model.prediction import Neighbors, Prediction, Rules
-from knn_service.model.queries import Encoder
+from knn_service.model.prediction import Asking, Neighbors, Prediction, Rules
+from knn_service.model.queries import Encoder, Queries, own_queries
 from knn_service.model.rows import Rows
 from knn_service.model.scaling import fit_scaling
-from knn_service.model.settings import VOTE_SETTINGS, Choices, Weights, check, check_k, default_vote
+from knn_service.model.settings import VOTE_SETTINGS, Choices, Weights, check, default_vote
 from knn_service.model.space import Space
 from knn_service.model.state import State
 from knn_service.model.traces import without_traces
@@ -34,6 +35,8 @@ class Model:
     It never changes, so any number of threads may use it. A write or a refit gives a new model.
     """
 
+    is_sharded = False
+
     def __init__(self, state: State, rows: Rows) -> None:
         self.state = state
         self.rows = rows
@@ -44,7 +47,7 @@ class Model:
     @classmethod
     def fit(cls, table: Table, choices: Choices) -> "Model":
         table = numbered(table)
-        return cls.restore(fit_state(table, choices), table)._checked(choices)
+        return cls.restore(fit_state(table, choices), table).checked(choices)
 
     @classmethod
     def restore(cls, state: State, table: Table) -> "Model":
@@ -55,12 +58,17 @@ class Model:
     @classmethod
     def of(cls, state: State, table: Table) -> "Model":
         """`restore`, for rows that may be only the first of the model's."""
-        space = Space(state.columns, state.settings, state.scaling, state.projection, state.guide, state.rarities)
-        return cls(counted_past(state, table), Rows.of(table, space, classify=state.settings.task == "classification"))
+        classify = state.settings.task == "classification"
+        return cls(counted_past(state, table), Rows.of(table, space_of(state), classify=classify))
 
     @cached_property
     def nbytes(self) -> int:
         return self.rows.nbytes + self.state.nbytes
+
+    @property
+    def total_bytes(self) -> int:
+        """Wherever its rows are held."""
+        return self.nbytes
 
     @property
     def n_classes(self) -> int:
@@ -70,10 +78,10 @@ class Model:
         """With these settings changed, on all the rows or on the given row numbers."""
         choices = self._changed(changes)
         if rows is None and self.rebuilds_nothing_for(changes):
-            return self.voting_by(choices)._checked(changes)
+            return self.voting_by(choices).checked(changes)
         defaults = defaults_of(choices) + [name for name in self.state.defaults if name not in changes.given]
         model = self.refitted(self.rows.table(rows), choices, self.state.model_copy(update={"defaults": defaults}))
-        return model if rows is not None else model._checked(changes)
+        return model if rows is not None else model.checked(changes)
 
     def rebuilds_nothing_for(self, changes: Choices) -> bool:
         changed = changes.given
@@ -101,9 +109,9 @@ class Model:
         update = {"settings": settings, "defaults": sorted({*kept, *defaults_of(choices)})}
         return Model(self.state.model_copy(update=update), self.rows)
 
-    def _checked(self, choices: Choices) -> "Model":
+    def checked(self, choices: Choices) -> Self:
         """A threshold is refused for a label that is no class. One whose class is deleted later just lapses."""
-        if choices.threshold and self.rows.classes and not self._rules.threshold:
+        if choices.threshold and self.rows.classes and not self.rules.threshold:
             classes = listing(self.rows.classes.ascending)
             raise refusal(
                 "threshold", f"There is no class '{shorten(choices.threshold.label)}'; the classes are {classes}."
@@ -160,25 +168,18 @@ class Model:
     def discreet_encoder(self) -> Encoder:
         return Encoder(self.rows, self.state.scaling, discreet=True)
 
-    def neighbors(
-        self,
-        points: np.ndarray,
-        k: int | None = None,
-        *,
-        among: Sequence[Selection] | None = None,
-        max_distance: float | None = None,
-        weights: Weights | None = None,
-        own_rows: np.ndarray | None = None,
-    ) -> Neighbors:
-        """With all that a vote under these `weights` needs. Each query's entry in `own_rows` is left out."""
-        k = k or self.settings.k
-        check_k(k, self.n_rows)
-        if own_rows is not None:
-            found = self.search(points, k + 2, among, max_distance)
-            return found.without(found.rows == own_rows[:, None], k + 1).first(k)
-        if (weights or self.settings.weights) == "tapered":
-            return self.search(points, k + 1, among, max_distance).first(k)
-        return self.search(points, k, among, max_distance)
+    def own_queries(self, ids: Sequence[str | int]) -> tuple[Queries, np.ndarray]:
+        """These training rows as queries, and whether each id is unknown. Another row stands in for those."""
+        numbers = find_ids(self.rows, ids)
+        return own_queries(self.rows, numbers.clip(0)), numbers < 0
+
+    def nearest(self, queries: Queries, asking: Asking) -> tuple["Model", Neighbors, Sequence[Notice]]:
+        """The model whose rows the neighbors are, the neighbors, and any warnings about `where`."""
+        among, warnings = Filter(self.rows, asking.where).selections() if asking.where else (None, ())
+        found = self.search(queries.points, asking.n_needed(queries), among, asking.max_distance)
+        if queries.own_rows is not None:
+            found = found.without(found.rows == queries.own_rows[:, None], asking.k + 1)
+        return self, found.first(asking.k), warnings
 
     def search(
         self, points: np.ndarray, k: int, among: Sequence[Selection] | None = None, max_distance: float | None = None
@@ -193,17 +194,20 @@ class Model:
                 reach = distances[:, -1].copy() if within is None else np.minimum(distances[:, -1], within)
                 found = part.block.index.query(points, k, among=selection, within=reach)
                 merge.unchecked(distances, rows, arrivals, *found, part.block.arrivals, part.start)
+        return self.as_neighbors(points, distances, rows)
+
+    def as_neighbors(self, points: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> Neighbors:
         guide = self.rows.space.guide
         if guide and not self.rows.classes:
             return Neighbors(distances, rows, None, points[:, guide.scores.start].astype(np.float64))
         return Neighbors(distances, rows)
 
-    def cost(self, n_queries: int, k: int) -> float:
+    def cost(self, n_queries: int, asking: Asking) -> float:
         """Roughly the microseconds that a search and a vote take, with what they must first prepare."""
-        cost = 0.0
+        cost = Filter(self.rows, asking.where).cost() if asking.where else 0.0
         for part in self.rows.parts:
-            cost += part.block.index.cost(n_queries, k)
-        if self.settings.class_weights and self.schema.weight_column and "_rules" not in vars(self):
+            cost += part.block.index.cost(n_queries, asking.k)
+        if self.settings.class_weights and self.schema.weight_column and "rules" not in vars(self):
             cost += MICROSECONDS_A_WEIGHT * self.n_rows
         return cost
 
@@ -213,7 +217,7 @@ class Model:
         return sum(part.block.index.worst_microseconds for part in self.rows.parts)
 
     def vote(self, neighbors: Neighbors, weights: Weights | None = None) -> Prediction:
-        return Prediction(self.rows, neighbors, weights or self.settings.weights, self._rules)
+        return Prediction(self.rows, neighbors, weights or self.settings.weights, self.rules)
 
     def class_named(self, label: Any) -> int | None:
         """The code of the class with this label, however it is spelled."""
@@ -222,21 +226,30 @@ class Model:
         return next((code for own, code in codes.items() if category_text(own) == text), None)
 
     @cached_property
-    def _rules(self) -> Rules:
+    def rules(self) -> Rules:
         threshold = self.settings.threshold
         code = threshold and self.class_named(threshold.label)
         return Rules(
             self._class_factors(), (code, threshold.probability) if threshold and isinstance(code, int) else None
         )
 
+    def class_totals(self, earlier: np.ndarray | None = None) -> np.ndarray:
+        """The rows' weights by class, added in order of arrival to the totals of any `earlier` rows."""
+        assert self.rows.classes
+        totals = np.zeros(len(self.rows.classes.values)) if earlier is None else earlier.copy()
+        rows = self.rows.all()
+        np.add.at(totals, self.rows.targets(rows), self.rows.weights(rows))  # type: ignore[arg-type]
+        return totals
+
     def _class_factors(self) -> np.ndarray | None:
         if not (self.settings.class_weights and self.rows.classes):
             return None
-        totals = self.rows.classes.counts
-        if self.schema.weight_column:
-            rows = self.rows.all()
-            totals = np.bincount(self.rows.targets(rows), self.rows.weights(rows), len(totals))
+        totals = self.class_totals() if self.schema.weight_column else self.rows.classes.counts
         return 1 / np.where(totals > 0, totals, 1)
+
+
+def space_of(state: State) -> Space:
+    return Space(state.columns, state.settings, state.scaling, state.projection, state.guide, state.rarities)
 
 
 def _lasting(warnings: list[Notice]) -> list[Notice]:

@@ -7,8 +7,10 @@ import numpy as np
 from knn_service.model import vote
 from knn_service.model.block import Block
 from knn_service.model.guide.space import MARK_WEIGHT
+from knn_service.model.queries import Queries
 from knn_service.model.rows import Rows
 from knn_service.model.settings import Weights
+from knn_service.model.where import Where
 
 
 class Neighbors(NamedTuple):
@@ -45,6 +47,20 @@ class Neighbors(NamedTuple):
     def has_gaps(self) -> bool:
         """Whether any query has fewer than k neighbors."""
         return self.farthest == np.inf
+
+
+class Asking(NamedTuple):
+    """Which neighbors a caller wants. `shows_rows` says that more of them is needed than their votes and ids."""
+
+    k: int
+    weights: Weights
+    where: Where | None = None
+    max_distance: float | None = None
+    shows_rows: bool = False
+
+    def n_needed(self, queries: Queries) -> int:
+        """A tapered vote needs the next row's distance, and a training row will be found as its own neighbor."""
+        return self.k + 2 if queries.own_rows is not None else self.k + (self.weights == "tapered")
 
 
 class Rules(NamedTuple):

@@ -23,7 +23,7 @@ class Encoded(NamedTuple):
 
 
 def texts_in(table: Table) -> Texts:
-    columns = table.texts[: len(table.schema.prose)]
+    columns = table.prose
     work.reserve(sum(2 * int(column.estimated_size()) + 64 * len(column) for column in columns))
     return [column.to_list() for column in columns]
 

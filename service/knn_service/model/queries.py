@@ -245,10 +245,12 @@ def own_queries(rows: Rows, numbers: np.ndarray) -> Queries:
 
 def _text_warnings(table: Table) -> list[Notice]:
     warnings: list[Notice] = []
-    for feature, texts in zip(table.schema.prose, table.texts, strict=False):
+    for feature, texts in zip(table.schema.prose, table.prose, strict=True):
         lengths = texts.str.len_chars()
+        is_wordless = ~texts.str.contains(r"[^\pP\pZ\pC]") & (table.schema.encoder is None)
         for rows, message in (
             (lengths.is_null(), "The text is missing, so it is like no row's that has one."),
+            (is_wordless, "The text has no word, so it counts as missing."),
             (lengths > MAX_CHARACTERS, f"Only the first {MAX_CHARACTERS:,} characters of the text count."),
         ):
             unusual = (row for row in rows.arg_true() if row not in table.skipped)

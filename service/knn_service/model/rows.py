@@ -43,7 +43,7 @@ class Rows:
 
     @classmethod
     def of(cls, table: Table, space: Space, *, classify: bool) -> "Rows":
-        vocabularies = tuple(Vocabulary() for _ in table.texts)
+        vocabularies = tuple(Vocabulary.counted([], feature) for feature in table.schema.textual)
         missing = np.zeros(space.n_numeric, np.int64)
         return cls(table.schema, space, Vocabulary() if classify else None, vocabularies, missing).adding(table)
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from knn_service.model.hashing import text_hashes
+from knn_service.tables import Feature
 
 UNSEEN = -1
 FEW = 256  # below this many cells, Python is quicker than a call to polars
@@ -24,7 +25,20 @@ class Vocabulary:
     codes: dict[Any, int] = field(default_factory=dict)
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     nbytes: int = 0
+    is_of_prose: bool = False
     hashed: list[np.ndarray] = field(default_factory=lambda: [np.zeros(0)])  # the first values' hashes, once needed
+
+    @classmethod
+    def counted(cls, counts: Sequence[tuple[Any, int]], feature: Feature | None = None) -> "Vocabulary":
+        values = [value for value, _ in counts]
+        codes = {value: code for code, value in enumerate(values)}
+        return cls(
+            values,
+            codes,
+            np.array([count for _, count in counts], np.int64),
+            _bytes_of(values),
+            bool(feature and feature.type == "text"),
+        )
 
     def encode(self, column: pl.Series) -> np.ndarray:
         if len(column) <= FEW:
@@ -47,9 +61,14 @@ class Vocabulary:
         new = [value for value in dict.fromkeys(cells.to_list()) if value not in self.codes]
         if new:
             places = {value: len(self.values) + place for place, value in enumerate(new)}
-            nbytes = self.nbytes + ENTRY_BYTES * len(new) + sum(map(sys.getsizeof, new))
+            nbytes = self.nbytes + _bytes_of(new)
             grown = Vocabulary(
-                self.values + new, self.codes | places, np.pad(self.counts, (0, len(new))), nbytes, self.hashed.copy()
+                self.values + new,
+                self.codes | places,
+                np.pad(self.counts, (0, len(new))),
+                nbytes,
+                self.is_of_prose,
+                self.hashed.copy(),
             )
         codes = grown.encode(column)
         return replace(grown, counts=grown.counts + np.bincount(codes, minlength=len(grown.values))), codes
@@ -69,7 +88,7 @@ class Vocabulary:
     def hashes(self) -> np.ndarray:
         """Of each code's text, and last one that no text has, for UNSEEN."""
         known = self.hashed[0]
-        self.hashed[0] = known = np.append(known, text_hashes(self.values[len(known) :]))
+        self.hashed[0] = known = np.append(known, text_hashes(self.values[len(known) :], by_words=self.is_of_prose))
         return np.append(known, -1.0)
 
     @cached_property
@@ -82,6 +101,10 @@ class Vocabulary:
         ranks = np.full(len(self.values), UNSEEN, np.int32)
         ranks[[self.codes[value] for value in self.ascending]] = np.arange(len(self.codes))
         return ranks
+
+
+def _bytes_of(values: list[Any]) -> int:
+    return ENTRY_BYTES * len(values) + sum(map(sys.getsizeof, values))
 
 
 class Keys:

@@ -8,7 +8,7 @@ import numpy as np
 
 from knn_service import quality, work
 from knn_service.errors import Fault, Invalid, refusal
-from knn_service.model import Filter, Model, Neighbors, Queries, check_k, find_ids, no_such_row, own_queries
+from knn_service.model import Asking, Model, Neighbors, Queries, check_k, no_such_row
 from knn_service.predict.columns import Explanations, Neighborhoods, ResultColumn, columns_for
 from knn_service.predict.options import PredictOptions, SearchOptions
 from knn_service.predict.tally import Tally
@@ -70,12 +70,15 @@ class Predictor:
             self.coverage = options.coverage or 0.0
             self.n_shown = min(self.k, options.max_neighbors or self.n_shown)
         check_k(self.k, model.n_rows)
-        self._filter = Filter(model.rows, options.where) if options.where else None
+        self._asking = Asking(self.k, self.weights, options.where, options.max_distance, Explanations in self.columns)
         self.row_text_bytes = 0
         self._needs_calibration = False
         for column in self.columns:
             self.row_text_bytes += column.text_bytes(model, self.n_shown if column is Explanations else self.k)
             self._needs_calibration |= column.needs_calibration
+        if self._needs_calibration and model.is_sharded:
+            field = "coverage" if self.coverage else "novelty"
+            raise refusal(field, f"A sharded model has no {field}, which is calibrated on all rows at once; remove it.")
 
     @property
     def row_array_bytes(self) -> int:
@@ -90,8 +93,7 @@ class Predictor:
             return math.inf
         longest = model.rows.longest_text if Explanations in self.columns else model.rows.longest_name
         size = self.row_text_bytes + self.n_shown * TEXT_SHARE * longest
-        filtering = self._filter.cost() if self._filter else 0
-        return model.cost(n_rows, self.k) + filtering + n_rows * size * MICROSECONDS_A_BYTE
+        return model.cost(n_rows, self._asking) + n_rows * size * MICROSECONDS_A_BYTE
 
     def read(self, source: Source | None, model_id: str = "") -> Queries:
         """Rows, or else the training rows of `ids`, as points of the model's space. `model_id` is for errors."""
@@ -111,11 +113,10 @@ class Predictor:
         ids = self.options.ids
         assert ids
         quality.check_rows_to_spare(self.model, self.k)
-        numbers = find_ids(self.model.rows, ids)
-        unknown = np.flatnonzero(numbers < 0).tolist()
+        queries, are_unknown = self.model.own_queries(ids)
+        unknown = np.flatnonzero(are_unknown).tolist()
         if unknown and self.options.on_error != "null":
             raise no_such_row(ids[unknown[0]])
-        queries = own_queries(self.model.rows, numbers.clip(0))
         return queries.skipping({row: no_such_row(ids[row]).detail for row in unknown})
 
     def is_plain(self, source: JsonRows) -> bool:
@@ -133,27 +134,17 @@ class Predictor:
         return None
 
     def predict(self, queries: Queries) -> Result:
-        options = self.options
         work.reserve(SEARCH_BYTES * len(queries.points) * self.k)
-        among = None
-        if self._filter:
-            among, warnings = self._filter.selections()
-            queries = queries.warning_of(warnings) if warnings else queries
-        neighbors = self.model.neighbors(
-            queries.points,
-            self.k,
-            among=among,
-            max_distance=options.max_distance,
-            weights=self.weights,
-            own_rows=queries.own_rows,
-        )
+        model, neighbors, warnings = self.model.nearest(queries, self._asking)
+        if warnings:
+            queries = queries.warning_of([*warnings])
         if not neighbors.farthest < math.inf:
             queries = queries.skipping(self._overflows(neighbors))
         if queries.skipped:
             neighbors.distances[list(queries.skipped)] = math.inf
             neighbors.rows[list(queries.skipped)] = -1
         self.tally = Tally(len(queries.points), queries.unusual)
-        found = Neighborhoods(self.model, queries, neighbors, self.weights, self.coverage, self.n_shown, self.tally)
+        found = Neighborhoods(model, queries, neighbors, self.weights, self.coverage, self.n_shown, self.tally)
         return Result(self.columns, found, queries.warnings, queries.n_warnings)
 
     def _overflows(self, neighbors: Neighbors) -> dict[int, str]:

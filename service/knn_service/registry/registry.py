@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import islice
 from operator import itemgetter
-from pathlib import Path
 from typing import Any, Self
 
 from knn_service import work
@@ -16,7 +15,7 @@ from knn_service.errors import Conflict, Forbidden, NotFound, StaleVersion, Unav
 from knn_service.model import Change, Choices, Model, Written, numbered, summarize
 from knn_service.registry.chores import Chores
 from knn_service.registry.entry import ANY_VERSION, Draft, Entry, IfMatch, Status, check_version
-from knn_service.registry.folder import entry_of, paths_in
+from knn_service.registry.folder import Folder
 from knn_service.registry.ids import cursor_after, id_before, is_id, no_such_model
 from knn_service.registry.loading import load
 from knn_service.registry.memory import Memory, Slot, turn
@@ -42,6 +41,7 @@ class Registry:
         self._shared = shared
         self._read_only = read_only
         self._fixed: dict[str, Entry] = {}  # of the folder
+        self._folder: Folder | None = None
         self._memory = Memory(memory_limit, can_evict=isinstance(store, Store))
         self._chores = Chores()
         self._to_relearn: set[str] = set()
@@ -64,21 +64,27 @@ class Registry:
         shared = settings.workers > 1 or settings.database.startswith("postgres")
         return cls(store, settings.max_memory // settings.workers, shared=shared, read_only=settings.is_read_only)
 
-    def serve_folder(self, folder: Path) -> None:
-        """Its exports are read now, and held for good."""
-        for entry in map(entry_of, paths_in(folder)):
+    def serve_folder(self, folder: Folder) -> None:
+        """Its models are read now, and held for good."""
+        self._folder = folder
+        for entry in folder.entries():
             head = self._store.head(entry.id)
-            if head and head.live:
-                raise Conflict(f"There is a model '{entry.id}' in the database and in {folder}; remove one of them.")
+            if (head and head.live) or entry.id in self._fixed:
+                raise Conflict(f"There is a model '{entry.id}' in {folder.path} and another; remove one of them.")
             self._memory.fix(entry)
             self._fixed[entry.id] = entry
 
     def close(self) -> None:
         self._chores.close()
         self._sync.close()
+        if self._folder:
+            self._folder.close()
 
     def job(self) -> AbstractContextManager[work.Job]:
         return self._memory.job()
+
+    def is_sharded(self, model_id: str | None) -> bool:
+        return model_id in self._fixed and self._fixed[model_id].model.is_sharded
 
     def count(self) -> int:
         return self._store.count + len(self._fixed)

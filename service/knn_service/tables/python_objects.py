@@ -89,6 +89,8 @@ def plain(value: Any) -> Any:
 def _table_of(rows: Any) -> np.ndarray | pl.DataFrame | list[Any]:
     if isinstance(rows, pl.DataFrame):
         return rows
+    if _is_one_column_of_text(rows):
+        return [[text] for text in plain(rows)]
     if isinstance(rows, list | tuple):
         return plain(rows)
     if hasattr(rows, "iloc") and hasattr(rows, "columns") and list(rows.columns) != list(range(len(rows.columns))):
@@ -102,6 +104,13 @@ def _table_of(rows: Any) -> np.ndarray | pl.DataFrame | list[Any]:
         return plain(array)
     check_dtype(array.dtype)
     return array
+
+
+def _is_one_column_of_text(rows: Any) -> bool:
+    """A list or a series of texts, as scikit-learn's vectorizers take them."""
+    is_flat = isinstance(rows, list | tuple | pl.Series) or getattr(rows, "ndim", None) == 1
+    cells = iter(rows) if is_flat else iter(())
+    return isinstance(next(cells, None), str) and all(isinstance(plain(cell), str | NoneType) for cell in cells)
 
 
 def _array_of(values: Any) -> np.ndarray:

@@ -170,6 +170,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    @property
+    def prose(self) -> tuple[pl.Series, ...]:
+        """Those of `texts` that are text features."""
+        return self.texts[: len(self.schema.prose)]
+
     def text_bytes(self) -> np.ndarray | None:
         """The length of each row's texts together, or None if there is no column of text."""
         columns = (*self.texts, *self.metadata, self.labels, self.ids)

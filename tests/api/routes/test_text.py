@@ -150,10 +150,11 @@ def test_a_model_with_text_is_judged_filtered_and_served_on_v2(server):
     assert ok(server.post("/v2/models/m/infer", json={"inputs": inputs}))["outputs"][0]["data"] == ["shipping"]
 
 
-def test_copies_of_a_text_do_not_score_each_other(server):
+@METRICS
+def test_copies_of_a_text_do_not_score_each_other_whatever_their_case_and_punctuation(server, metric):
     chance = np.random.default_rng(0)
     rows = [row | {"team": str(chance.integers(2))} for row in BODIES]
-    fit(server, rows + rows[:200], task="classification")
+    fit(server, rows + [row | {"body": row["body"].upper() + "!"} for row in rows[:200]], metric=metric)
     assert ok(server.post("/models/m/evaluate", json={}))["accuracy"] < 0.62
 
 
@@ -189,3 +190,28 @@ def test_python_fits_saves_and_pickles_text(encoder, tmp_path):
 def test_a_folder_without_a_model_is_refused(tmp_path):
     with pytest.raises(Invalid, match="name an ONNX copy"):
         Pretrained.load(str(tmp_path))
+
+
+def test_prose_with_many_repeats_is_still_prose(client):
+    rows = BODIES + [{"body": "please call me back", "team": "login"}] * 400
+    assert ok(client.put("/models/m", json={"rows": rows, "label_column": "team"}), 201)["text"] == ["body"]
+
+
+def test_a_text_without_a_word_gets_a_warning(server):
+    fit(server)
+    assert "has no word" in said(predict(server, [["???", 0.5, "east"]]))
+
+
+@pytest.mark.parametrize("encoder", [MINI_LM])
+def test_an_export_whose_text_was_changed_is_refused(server):
+    fit(server, BODIES[:9])
+    export = io.BytesIO(server.get("/models/m/export").content)
+    notes = pl.read_parquet_metadata(export)
+    pl.read_parquet(export).with_columns(body=pl.lit("redacted")).write_parquet(changed := io.BytesIO(), metadata=notes)
+    assert "its vector was made from" in problem(server.post("/models", files={"file": changed.getvalue()}), 422)
+
+
+@pytest.mark.parametrize("holder", [list, np.array, pl.Series])
+def test_python_takes_a_bare_column_of_texts(holder):
+    knn = KNN().fit(holder([row["body"] for row in ROWS]), [row["team"] for row in ROWS])
+    assert knn.predict(holder(["a lost parcel delivery"])).tolist() == ["shipping"]

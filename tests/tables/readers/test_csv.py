@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from knn_service.tables import File, apply_schema
 from knn_service.tables.readers.csv.chunks import CHUNK_BYTES
+from knn_service.tables.readers.encoding import utf8_text
 
 from tests.tables.reading import features, fit_column, fit_text, refusal, warned
 
@@ -191,3 +192,16 @@ def test_text_that_only_looks_like_something_else_stays_text():
 
 def test_decimal_commas_in_a_comma_separated_file_are_pointed_out():
     assert "set decimal" in warned(fit_text('x,y\n"1,5",a\n'))
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "word"),
+    [
+        ("iso-8859-1", "cp1252", "5 €"),
+        ("shift_jis", "cp932", "①髙橋"),
+        ("euc-kr", "cp949", "똠방"),
+        ("cp949", "cp949", "똠방"),
+    ],
+)
+def test_an_encoding_is_named_as_browsers_or_as_python_name_it(name, codec, word):
+    assert utf8_text(File(f"x,y\n1,{word}\n".encode(codec), encoding=name))[0].decode() == f"x,y\n1,{word}\n"

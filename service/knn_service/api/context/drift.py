@@ -17,7 +17,7 @@ from knn_service.tables import category_text, list_name
 
 MOST_MODELS = 200
 MOST_CLASSES = 20  # of a model
-MOST_FEATURES = 20
+MOST_FEATURES = 64
 OTHER = "(other)"
 KINDS = ("filled", "unseen", "out_of_range")
 FEW_ROWS = 64
@@ -52,7 +52,7 @@ class Drift:
 
     def __init__(self, registry: CollectorRegistry) -> None:
         self._counts: dict[str, _Counts] = {OTHER: _Counts(room=False)}
-        self._rows = Counter("knn_model_rows_predicted", "Rows that were answered.", ["model"], registry=registry)
+        self._rows = Counter("knn_model_rows_predicted", "Rows that got a prediction.", ["model"], registry=registry)
         self._classes = Counter("knn_model_predictions", "Predictions by class.", ["model", "class"], registry=registry)
         self._totals = Gauge(
             "knn_model_predicted_sum",
@@ -69,22 +69,32 @@ class Drift:
         )
 
     def count(self, entry: Entry, tally: Tally) -> None:
+        """Only rows that were voted on count."""
+        if not tally.outcomes:
+            return
         counts = self._counts.get(entry.id) or self._new(entry.id)
-        counts.n_rows += tally.n_rows
         classes = entry.model.rows.classes
         for outcomes in tally.outcomes:
             if not classes:
-                counts.total += sum(mean for mean in outcomes.tolist() if mean == mean)
+                means = [mean for mean in outcomes.tolist() if mean == mean]
+                counts.n_rows += len(means)
+                counts.total += sum(means)
                 continue
             found = [(code, 1) for code in outcomes.tolist()] if len(outcomes) <= FEW_ROWS else _counted(outcomes)
             for code, count in found:
                 if code >= 0:
+                    counts.n_rows += count
                     counts.add_class(classes.values[code], count)
         if tally.unusual is not None:
             schema = entry.model.schema
             features = (*schema.numeric, *schema.textual)
             for kind, place in np.argwhere(tally.unusual).tolist():
                 counts.add_feature(list_name(features[place].name), KINDS[kind], int(tally.unusual[kind, place]))
+
+    def forget(self, model_id: str) -> None:
+        if self._counts.pop(model_id, None):
+            for metric in (self._rows, self._classes, self._totals, self._values):
+                metric.remove_by_labels({"model": model_id})
 
     def _new(self, model_id: str) -> _Counts:
         return self._counts[OTHER] if len(self._counts) > MOST_MODELS else self._counts.setdefault(model_id, _Counts())

@@ -63,6 +63,11 @@ class Metrics:
         self._new_rows += tally.n_rows
         self._drift.count(entry, tally)
 
+    def forget(self, model_id: str) -> None:
+        """A deleted model's series. Those in the workers' files cannot be removed."""
+        if not self._folder:
+            self._drift.forget(model_id)
+
     def _hand_over(self) -> None:
         while self._new_requests:
             key, count = self._new_requests.popitem()

@@ -154,7 +154,8 @@ class Call:
             entry = await self._load(possible_id(model_id), least, min_version)
         if wanted is not None and entry.version not in wanted:
             raise StaleVersion(f"Model '{model_id}' is at version {entry.version}; send that in If-Match.")
-        if self.method == "GET" and entry.version in (versions_in(self.headers.get(b"if-none-match")) or ()):
+        had = versions_in(self.headers.get(b"if-none-match"))
+        if had and entry.version in had and self.method in ("GET", "HEAD") and not self.path.startswith("/v2/"):
             raise NotModified(entry.version)
         return entry
 

@@ -51,7 +51,7 @@ async def list_models(call: CurrentCall, query: Annotated[PageQuery, Query()]) -
 
 
 @router.get("/models/{model_id}", response_model=Description)
-@Facts(permission="read")
+@Facts(permission="read", serves_shards=True)
 async def describe_model(call: CurrentCall, model_id: ModelId, query: Annotated[ReadQuery, Query()]) -> Reply:
     """Settings, features, classes and warnings."""
     return await call.run(call.context.lanes.quick, _described, await call.entry(model_id, query.min_version))
@@ -84,6 +84,7 @@ async def change_settings(call: CurrentCall, model_id: ModelId) -> Response:
 async def delete_model(call: CurrentCall, model_id: ModelId, _: Annotated[Frozen, Query()]) -> Response:
     """Remove a model and its rows."""
     await call.run(call.context.lanes.storage, call.context.registry.delete, model_id, if_match=call.if_match)
+    call.context.metrics.forget(model_id)
     return Response(status_code=204)
 
 

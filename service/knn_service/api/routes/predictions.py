@@ -30,14 +30,14 @@ NEIGHBOR_FILES = (NPZ,)
 
 
 @router.post("/models/{model_id}/predict", response_model=Predictions)
-@Facts(PredictRequest, also_gives=PREDICTION_FILES, permission="predict", routine=True, direct=True)
+@Facts(PredictRequest, also_gives=PREDICTION_FILES, permission="predict", serves_shards=True, routine=True, direct=True)
 async def predict(call: CurrentCall, model_id: ModelId) -> Reply:
     """A prediction for each row, with probabilities and explanations on request."""
     return await _answer(call, model_id, PredictRequest, PREDICTION_FILES)
 
 
 @router.post("/models/{model_id}/neighbors", response_model=NeighborLists)
-@Facts(NeighborsRequest, also_gives=NEIGHBOR_FILES, permission="read", routine=True, direct=True)
+@Facts(NeighborsRequest, also_gives=NEIGHBOR_FILES, permission="read", serves_shards=True, routine=True, direct=True)
 async def find_neighbors(call: CurrentCall, model_id: ModelId) -> Reply:
     """The ids of the nearest training rows and their distances, nearest first."""
     return await _answer(call, model_id, NeighborsRequest, NEIGHBOR_FILES)
@@ -75,7 +75,10 @@ async def _answer(
 async def _answer_in_lanes(call: Call, entry: Entry, predictor: Predictor, upload: Upload, media_type: str) -> Reply:
     lanes = call.context.lanes
     size = call.context.effort(upload.size) if entry.model.schema.encoder else upload.size
-    queries = await call.run(lanes.for_size(size), lambda: predictor.read(upload.take_any(), entry.id))
+    waits = entry.model.is_sharded and upload.source is None  # for the rows of `ids`
+    queries = await call.run(
+        lanes.long if waits else lanes.for_size(size), lambda: predictor.read(upload.take_any(), entry.id)
+    )
     lane = lanes.for_cost(predictor.cost(len(queries.points)))
     return await call.run(lane, _reply, entry, predictor, queries, media_type, call.context.settings.max_response)
 

@@ -52,42 +52,42 @@ async def v2_check_readiness() -> Reply:
 
 
 @router.get("/models/{model_id}", response_model=ModelMetadata)
-@Facts(permission="predict")
+@Facts(permission="predict", serves_shards=True)
 async def v2_describe_model(call: CurrentCall, model_id: ModelId) -> Reply:
     """A model's current version, inputs and outputs."""
     return json_reply(model_metadata(await call.entry(model_id)))
 
 
 @router.get("/models/{model_id}/ready", response_model=Readiness)
-@Facts(permission="predict", routine=True)
+@Facts(permission="predict", serves_shards=True, routine=True)
 async def v2_check_model(call: CurrentCall, model_id: ModelId) -> Reply:
     """Whether a model exists."""
     return json_reply({"name": (await call.entry(model_id)).id, "ready": True})
 
 
 @router.post("/models/{model_id}/infer", response_model=InferResponse)
-@Facts(InferRequest, also_gives=[BINARY], permission="predict", routine=True)
+@Facts(InferRequest, also_gives=[BINARY], permission="predict", serves_shards=True, routine=True)
 async def v2_infer(call: CurrentCall, model_id: ModelId) -> Reply:
     """Predict from one `[n, d]` tensor, or from one tensor for each feature."""
     return await _infer(call, await read_bytes(call), await call.entry(model_id))
 
 
 @router.get("/models/{model_id}/versions/{version}", response_model=ModelMetadata)
-@Facts(permission="predict")
+@Facts(permission="predict", serves_shards=True)
 async def v2_describe_version(call: CurrentCall, model_id: ModelId, version: VersionInPath) -> Reply:
     """A model's inputs and outputs, if it is at this version."""
     return json_reply(model_metadata(await _at_version(call, model_id, version)))
 
 
 @router.get("/models/{model_id}/versions/{version}/ready", response_model=Readiness)
-@Facts(permission="predict", routine=True)
+@Facts(permission="predict", serves_shards=True, routine=True)
 async def v2_check_version(call: CurrentCall, model_id: ModelId, version: VersionInPath) -> Reply:
     """Whether a model is at this version."""
     return json_reply({"name": (await _at_version(call, model_id, version)).id, "ready": True})
 
 
 @router.post("/models/{model_id}/versions/{version}/infer", response_model=InferResponse)
-@Facts(InferRequest, also_gives=[BINARY], permission="predict", routine=True)
+@Facts(InferRequest, also_gives=[BINARY], permission="predict", serves_shards=True, routine=True)
 async def v2_infer_version(call: CurrentCall, model_id: ModelId, version: VersionInPath) -> Reply:
     """Predict, if the model is at this version."""
     return await _infer(call, await read_bytes(call), await _at_version(call, model_id, version))

@@ -27,7 +27,7 @@ class Text(Category):
         if type(cell) is not str or len(cell) > text.MAX_CHARACTERS:
             return None
         bare = cell.strip()
-        return None if bare in _MARKERS else category_text(bare)
+        return category_text(bare) if bare not in _MARKERS and any(map(str.isalnum, bare)) else None
 
 
 def encoded_by(table: Table, encoder: text.Pretrained | None) -> Table:
@@ -42,6 +42,6 @@ def with_vectors(table: Table) -> Table:
     schema = table.schema
     if schema.encoder is None or table.vectors is not None:
         return table
-    columns = table.texts[: len(schema.prose)]
+    columns = table.prose
     vectors = text.loaded(schema.encoder).encode([each for column in columns for each in column.to_list()])
     return replace(table, vectors=np.hstack(np.split(vectors, len(columns))))

@@ -16,6 +16,7 @@ from knn_service.tables.values.scalars import BOOLEAN_SPELLINGS
 from knn_service.text import MAX_CHARACTERS
 
 MIN_ROWS_TO_JUDGE_TEXT = 20
+MANY_TEXTS = 50  # sentences that are no list of categories, however often they repeat
 
 
 def infer(sent: Column, roles: Roles, untyped: UntypedTable) -> Typed:
@@ -69,11 +70,12 @@ def _as_text(column: Column, markers: Markers | None, message: str | None = None
     if column.cells.dtype == pl.Boolean:
         return _category(column, markers)
     n_rows = len(column.cells)
-    distinct = column.cells.drop_nulls().unique()
-    is_prose = 2 * len(distinct) > column.cells.count() and shapes.holds_prose(column)
+    distinct = column.cells.drop_nulls().unique(maintain_order=True)
+    is_varied = len(distinct) >= MANY_TEXTS or 2 * len(distinct) > column.cells.count()
+    is_prose = is_varied and shapes.holds_prose(distinct)
     if n_rows >= MIN_ROWS_TO_JUDGE_TEXT and len(distinct) > n_rows / 2:
-        remedy = "text" if is_prose else "categorical" if shapes.may_be_categories(column) else None
-        typed = _metadata(column, markers, f"has {len(distinct):,} distinct texts in {n_rows:,} rows", remedy)
+        reason = f"has {len(distinct):,} distinct texts in {n_rows:,} rows"
+        typed = _metadata(column, markers, reason, "text" if is_prose else _remedy_for_texts(column))
         return replace(typed, is_prose=is_prose)
     if is_prose:
         message = "holds prose, and is measured as categories; list it under text to measure what it says"
@@ -104,6 +106,12 @@ def _metadata(column: Column, markers: Markers | None, reason: str, remedy: str 
         message += f"; list it under {remedy} to measure it"
     values = convert.as_metadata(column, _lossless_kind(column))
     return Typed(values, warnings=[convert.notice(column, message)], markers=markers)
+
+
+def _remedy_for_texts(column: Column) -> str | None:
+    if shapes.may_be_categories(column):
+        return "categorical"
+    return "text" if shapes.has_words(column) else None
 
 
 def _remedy_for_ids(column: Column) -> str | None:

@@ -110,12 +110,16 @@ def code_digits(column: Column) -> int:
     return width if is_postal or is_padded else 0
 
 
-def holds_prose(column: Column) -> bool:
+def holds_prose(distinct: pl.Series) -> bool:
     """Most cells have several words or, in a script without spaces, several characters."""
-    if column.cells.dtype != pl.String:
+    if distinct.dtype != pl.String:
         return False
-    few = numbers.sample(column.cells)
+    few = numbers.sample(distinct)
     return 2 * few.str.contains(_PROSE).sum() > len(few)
+
+
+def has_words(column: Column) -> bool:
+    return column.cells.dtype == pl.String and bool(numbers.sample(column.cells).str.contains(r"\pL\s+\pL").any())
 
 
 def may_be_categories(column: Column) -> bool:

@@ -5,6 +5,7 @@ import io
 import re
 
 import chardet
+import webencodings
 
 from knn_service import work
 from knn_service.errors import Fault, Invalid, shorten
@@ -49,10 +50,14 @@ def _as_utf8(file: File) -> tuple[bytes, list[Notice]]:
 
 
 def _named(label: str) -> str:
+    """A name that browsers know means what it does to them, so iso-8859-1 has the € of windows-1252."""
+    on_the_web = webencodings.lookup(label)
     try:
-        return codecs.lookup(io.TextIOWrapper(io.BytesIO(), label).encoding).name
+        return codecs.lookup(
+            io.TextIOWrapper(io.BytesIO(), on_the_web.codec_info.name if on_the_web else label).encoding
+        ).name
     except (LookupError, ValueError):
-        detail = f"The encoding '{shorten(label)}' is unknown; use a name such as utf-8, windows-1252 or cp949."
+        detail = f"The encoding '{shorten(label)}' is unknown; use a name such as utf-8, windows-1252 or euc-kr."
         raise Invalid(detail, [Fault("encoding", "unknown encoding")]) from None
 
 

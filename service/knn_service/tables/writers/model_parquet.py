@@ -1,6 +1,7 @@
 """A model's rows as Parquet: compact chunks for storage, and exports that open as an ordinary table."""
 
 import io
+import zlib
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 
@@ -76,7 +77,7 @@ def _frame(table: Table, *, exported: bool, as_seconds: Container[str] = ()) -> 
     columns |= zip(schema.metadata, table.metadata, strict=True)
     described = {"id": table.ids, "label": table.labels, "weight": table.weights, "correction": table.corrections}
     if table.vectors is not None:
-        described["vectors"] = _as_binary(table.vectors)
+        described["vectors"] = _as_binary(table)
     if not exported:
         described |= {"arrival": table.arrivals, "move": table.moves}
     return pl.DataFrame({names[part]: values for part, values in described.items() if values is not None} | columns)
@@ -127,8 +128,7 @@ def _table(frame: pl.DataFrame, schema: Schema, number_type: type[np.generic]) -
             table, corrections=_column(columns, names["correction"], pl.Boolean()).fill_null(False).to_numpy()
         )
     if schema.encoder:
-        width = len(schema.prose) * schema.encoder.width
-        table = replace(table, vectors=_from_binary(_column(columns, names["vectors"], pl.Binary()), width))
+        table = replace(table, vectors=_vectors(_column(columns, names["vectors"], pl.Binary()), table))
     for problem in _problems(table):
         raise _altered(problem)
     return table
@@ -165,16 +165,28 @@ def _number_columns(table: Table, as_seconds: Container[str]) -> dict[str, pl.Se
     return columns
 
 
-def _as_binary(vectors: np.ndarray) -> pl.Series:
-    """One opaque cell for each row, so that an export still reads as a table."""
-    cells = pa.py_buffer(np.ascontiguousarray(vectors))
-    return pl.Series(pa.FixedSizeBinaryArray.from_buffers(pa.binary(vectors.shape[1]), len(vectors), [None, cells]))
+def _as_binary(table: Table) -> pl.Series:
+    """One opaque cell for each row, so that an export still reads as a table: its vectors, and its texts' checksum."""
+    assert table.vectors is not None
+    cells = np.hstack([table.vectors, _checksums(table)])
+    return pl.Series(
+        pa.FixedSizeBinaryArray.from_buffers(pa.binary(cells.shape[1]), len(cells), [None, pa.py_buffer(cells)])
+    )
 
 
-def _from_binary(column: pl.Series, width: int) -> np.ndarray:
-    if column.has_nulls() or (column.bin.size() != width).any():
+def _vectors(column: pl.Series, table: Table) -> np.ndarray:
+    width = len(table.prose) * table.schema.text_width
+    if column.has_nulls() or (column.bin.size() != width + 4).any():
         raise _altered("a text's vector is missing or cut")
-    return column.bin.reinterpret(dtype=pl.Array(pl.UInt8, width)).to_numpy()
+    cells = column.bin.reinterpret(dtype=pl.Array(pl.UInt8, width + 4)).to_numpy()
+    if (cells[:, width:] != _checksums(table)).any():
+        raise _altered("a text is not the one that its vector was made from")
+    return cells[:, :width]
+
+
+def _checksums(table: Table) -> np.ndarray:
+    rows = zip(*(column.fill_null("").to_list() for column in table.prose), strict=True)
+    return np.array([zlib.crc32("\0".join(row).encode()) for row in rows], "<u4").view(np.uint8).reshape(-1, 4)
 
 
 def _chunk_numbers(column: pl.Series) -> np.ndarray:
