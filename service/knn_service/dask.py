@@ -24,6 +24,8 @@ class ShardedKNN(Estimator):
         if not isinstance(X, dask.dataframe.DataFrame):
             raise refusal("rows", "ShardedKNN takes a Dask DataFrame; for rows in memory, use KNN.")
         if y is not None:
+            if not isinstance(y, dask.dataframe.Series):
+                raise refusal("labels", "ShardedKNN takes y as a Dask Series beside X, or a label_column.")
             name = "label"
             while name in X.columns:
                 name = f"_{name}"
@@ -39,6 +41,11 @@ class ShardedKNN(Estimator):
         """Write the folder that `--models` serves. Every worker has to have it at the same path."""
         assert isinstance(self.model_, shards.ShardedModel)
         shards.save(self.model_, Path(folder))
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.__sklearn_is_fitted__():
+            raise TypeError("A fitted ShardedKNN has its rows on the cluster, and does not pickle; use save and load.")
+        return vars(self)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], *, text_encoder: str | os.PathLike[str] | None = None) -> Self:

@@ -64,9 +64,9 @@ def test_answers_equal_those_of_one_machine_also_after_saving(cluster, rows, set
     sharded = ShardedKNN(**ROLES, **settings).fit(dd.from_pandas(rows, npartitions=5))
     one = KNN(**ROLES, **settings).fit(rows)
     assert_same(sharded, one, QUERIES)
-    for _ in range(2):
+    for _ in range(3):
         sharded.save(tmp_path)
-    assert len(list(tmp_path.iterdir())) == 6
+    assert len(list(tmp_path.iterdir())) == 1 + 2 * 5
     assert_same(ShardedKNN.load(tmp_path), one, QUERIES)
 
 
@@ -76,20 +76,48 @@ def test_text_and_own_ids_are_sharded_too(cluster, monkeypatch):
     sharded = ShardedKNN(text=["body"]).fit(frame.drop(columns="team"), frame.team)
     one = KNN(text=["body"], label_column="label").fit(rows.rename(columns={"team": "label"}))
     assert_same(sharded, one, tickets(9, seed=1), ASKED[:2])
-    monkeypatch.setattr("knn_service.shards.fitting.SAMPLE_ROWS", 30)
+    monkeypatch.setattr("knn_service.shards.sampling.SAMPLE_ROWS", 30)
     repeating = dd.from_pandas(rows.replace({"id": {0: 299}}), npartitions=3)
     with pytest.raises(Invalid, match="repeats an id"):
         ShardedKNN(id_column="id").fit(repeating, label_column="team")
 
 
 def test_what_the_sample_lacks_is_still_known(cluster, monkeypatch):
-    monkeypatch.setattr("knn_service.shards.fitting.SAMPLE_ROWS", 30)
+    monkeypatch.setattr("knn_service.shards.sampling.SAMPLE_ROWS", 30)
     frame = dd.from_pandas(ROWS, npartitions=6).map_partitions(lambda rows: rows[rows.index // 250 != 1])
     sharded = ShardedKNN(k=9, **ROLES).fit(frame)
     state = sharded.model_.state
     rows = apply_schema(source_of(ROWS.drop(range(250, 500)), ReadOptions()), state.columns, "add")
     assert state.fitted_rows < 60
     assert_same(sharded, KNN._holding(Model.restore(state, numbered(rows)), None), QUERIES)
+
+
+def test_a_rare_value_or_fraction_outside_the_sample_decides_the_types(cluster, monkeypatch):
+    monkeypatch.setattr("knn_service.shards.sampling.SAMPLE_ROWS", 30)
+    rows = pd.DataFrame({"a": np.arange(300) / 7, "rare": np.nan, "y": [1.0, 2.0] * 150})
+    rows.loc[250, "y"] = 2.5
+    rows.loc[170, "rare"] = 4
+    rows.loc[[3, 150, 299], "y"] = np.nan
+    described = ShardedKNN().fit(dd.from_pandas(rows, npartitions=3), label_column="y").describe()
+    assert (described["task"], described["numeric"]) == ("regression", ["a", "rare"])
+    assert described["warnings"] == [{"msg": "In all, 3 rows have no label and were left out."}]
+
+
+def test_every_partition_is_read_as_the_whole_table_is(cluster):
+    rows = pd.DataFrame({"id ": range(6), "d": ["1,250", "3,500", "2,5", "4,5", "1", "2"], "y ": [*"abcd", "", ""]})
+    sharded = ShardedKNN(k=1).fit(dd.from_pandas(rows, npartitions=3), label_column="y")
+    assert sharded.predict([[1.25], [3.5]]).tolist() == ["a", "b"]
+
+
+def test_a_shard_is_not_built_again_from_rows_that_have_changed(cluster, tmp_path):
+    ROWS.to_parquet(tmp_path / "rows.parquet")
+    frame = dd.from_map(pd.read_parquet, [tmp_path / "rows.parquet"])
+    sharded = ShardedKNN(**ROLES).fit(frame)
+    ROWS.assign(b=ROWS.b + 1).to_parquet(tmp_path / "rows.parquet")
+    cluster.cancel(sharded.model_.shards._futures)
+    wait_until(lambda: not any("_index" in str(key) for keys in cluster.has_what().values() for key in keys))
+    with pytest.raises(Invalid, match="no longer as it was counted"):
+        sharded.predict(QUERIES)
 
 
 def test_the_server_answers_for_it_and_outlasts_a_killed_worker(cluster, start_server, tmp_path):
@@ -117,6 +145,7 @@ def test_the_server_answers_for_it_and_outlasts_a_killed_worker(cluster, start_s
     for route in ("rows", "export", "diagnostics"):
         assert "sharded" in problem(client.get(f"/models/wide/{route}"), 403)
     assert "sharded" in problem(client.post("/models/wide/predict", json={"rows": rows, "coverage": 0.9}), 422)
+    ShardedKNN(k=1, **ROLES).fit(frame).save(tmp_path / "models/wide")
     holder = next(worker for worker, keys in cluster.has_what().items() if any("shard-" in str(key) for key in keys))
     os.kill(cluster.run(os.getpid, workers=[holder])[holder], signal.SIGKILL)
     assert answers("wide") == answers("one")
@@ -131,6 +160,7 @@ def test_a_shard_that_cannot_be_read_is_a_503_until_it_can(cluster, start_server
     client = start_server("--models", tmp_path, "--dask", cluster.scheduler.address).client
     query = {"rows": [[1, 1, 1, "west"]]}
     assert str(tmp_path) not in problem(client.post("/models/wide/predict", json=query), 503)
+    assert client.get("/v2/models/wide/ready").status_code == 503
     shard.write_bytes(whole)
     wait_until(lambda: client.post("/models/wide/predict", json=query).status_code == 200)
 

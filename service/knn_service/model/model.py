@@ -233,6 +233,9 @@ class Model:
             self._class_factors(), (code, threshold.probability) if threshold and isinstance(code, int) else None
         )
 
+    def check_ready(self) -> None:
+        """Raises if rows that are held elsewhere cannot be reached."""
+
     def class_totals(self, earlier: np.ndarray | None = None) -> np.ndarray:
         """The rows' weights by class, added in order of arrival to the totals of any `earlier` rows."""
         assert self.rows.classes

@@ -111,7 +111,7 @@ class Shards:
         except (Exception, CancelledError) as error:
             if self._connection.address is None:
                 raise
-            log.warning("The Dask cluster did not answer: %s", shorten(repr(error), 300))
+            log.warning("The Dask cluster did not answer: %s: %s", type(error).__name__, shorten(error, 300))
             raise Unavailable(MISSING) from None
 
 

@@ -34,10 +34,11 @@ class _Manifest(Frozen):
 
 
 def save(model: ShardedModel, folder: Path) -> None:
-    """The manifest changes last, and in one step. The shards of an earlier save are removed after that."""
+    """The manifest changes last, and in one step. The shards of the save before stay, for the servers that hold it."""
     folder = folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     token = uuid.uuid4().hex
+    kept = {token, _token_in(folder)}
     calls = [(place, (_path(folder, token, place),)) for place in range(len(model.plan.sizes))]
     checksums = model.shards.ask_each(_write, calls)
     if not all(path.is_file() for _, (path,) in calls):
@@ -53,8 +54,15 @@ def save(model: ShardedModel, folder: Path) -> None:
     (folder / f".{token}").write_text(manifest.model_dump_json(), "utf-8")
     (folder / f".{token}").replace(folder / MANIFEST)
     for path in folder.glob("shard-*.parquet"):
-        if token not in path.name:
+        if path.name.split("-")[1] not in kept:
             path.unlink()
+
+
+def _token_in(folder: Path) -> str | None:
+    try:
+        return _Manifest.model_validate_json((folder / MANIFEST).read_bytes()).token
+    except (OSError, ValidationError):
+        return None
 
 
 def load(connection: Connection, folder: Path) -> ShardedModel:

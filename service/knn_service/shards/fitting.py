@@ -1,5 +1,6 @@
 """From a Dask frame to a sharded model: fit on a sample, count every partition, and then index each."""
 
+import zlib
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from distributed import Client, Future
 
 from knn_service.errors import Invalid, refusal, shorten
 from knn_service.model import FitOptions, State, fit_state, numbered
+from knn_service.shards import sampling
 from knn_service.shards.cluster import Connection, Shards
 from knn_service.shards.model import ShardedModel
 from knn_service.shards.plan import Census, Plan
@@ -20,6 +22,7 @@ from knn_service.tables import (
     ReadOptions,
     Schema,
     Table,
+    Unlabeled,
     apply_schema,
     encoded_by,
     infer_table,
@@ -27,9 +30,6 @@ from knn_service.tables import (
     with_vectors,
 )
 from knn_service.text import Pretrained
-
-SAMPLE_ROWS = 200_000
-SAMPLE_CELLS = 1 << 22
 
 _held_encoder = lru_cache(1)(Pretrained.load)  # on a worker, for all its partitions
 
@@ -43,12 +43,22 @@ class _Reading(NamedTuple):
 
     def table_of(self, frame: pd.DataFrame, number: int) -> Table | None:
         schema = self.schema
-        if not frame[schema.label_column].notna().any():
+        if not len(frame):
             return None
         try:
             return apply_schema(source_of(frame, self.options), schema, "add", id_column=schema.id_column)
+        except Unlabeled:
+            return None
         except Invalid as error:
             raise Invalid(f"In partition {number}: {error.detail}", error.faults) from None
+
+
+class _Counted(NamedTuple):
+    """What a first reading of a partition found. `ends` are the least and greatest of each of its numbers."""
+
+    census: Census
+    ends: np.ndarray
+    checksum: int
 
 
 def fit(connection: Connection, frame: Any, options: FitOptions, encoder: Pretrained | None) -> ShardedModel:
@@ -57,8 +67,8 @@ def fit(connection: Connection, frame: Any, options: FitOptions, encoder: Pretra
     lengths = _computed(client, [dask.delayed(len)(each) for each in partitions])
     if not sum(lengths):
         raise refusal("rows", "There are no rows; give at least one.")
-    share = min(1, SAMPLE_ROWS / sum(lengths), SAMPLE_CELLS / len(frame.columns) / sum(lengths))
-    samples = [dask.delayed(_sample)(each, share, number) for number, each in enumerate(partitions)]
+    share = sampling.share_of(sum(lengths), len(frame.columns))
+    samples = [dask.delayed(sampling.sample_of)(each, share, number) for number, each in enumerate(partitions)]
     sample = infer_table(source_of(pd.concat(_computed(client, samples)), options), options.roles)
     state = fit_state(numbered(encoded_by(sample, encoder)), options.choices)
     _check_ids(client, frame, state.columns, sum(lengths))
@@ -72,10 +82,13 @@ def fit(connection: Connection, frame: Any, options: FitOptions, encoder: Pretra
         for number, each in enumerate(partitions)
     ]
     counted = {number: found for number, found in enumerate(_computed(client, counting)) if found}
+    if share < 1:
+        n_unlabeled = sum(lengths) - sum(each.census.n_rows for each in counted.values())
+        state = state.model_copy(update={"warnings": sampling.of_all_rows(state.warnings, n_unlabeled)})
     plan = _plan(state, list(counted.values()))
     shared = _opaque(plan)
     indexing = [
-        dask.delayed(_index)(shared, _opaque(reading), partitions[number], number, place)
+        dask.delayed(_index)(shared, _opaque(reading), partitions[number], number, place, counted[number].checksum)
         for place, number in enumerate(counted)
     ]
 
@@ -94,38 +107,43 @@ def _computed(client: Client, tasks: list[Any]) -> list[Any]:
     return client.gather(client.compute(tasks))
 
 
-def _sample(frame: pd.DataFrame, share: float, seed: int) -> pd.DataFrame:
-    """In the order of the rows, so that a table that fits the sample gets the fit of one machine."""
-    return frame[np.random.default_rng(seed).random(len(frame)) < share].copy()
-
-
 def _check_ids(client: Client, frame: Any, schema: Schema, n_rows: int) -> None:
-    if schema.id_column and client.compute(frame[schema.id_column].nunique()).result() < n_rows:
+    if not schema.id_column:
+        return
+    column = next(name for name in frame.columns if str(name).strip() == schema.id_column.strip())
+    if client.compute(frame[column].nunique()).result() < n_rows:
         name = shorten(schema.id_column)
         raise refusal("id_column", f"Column '{name}' lacks or repeats an id; correct it, or list it under metadata.")
 
 
-def _count(reading: _Reading, frame: pd.DataFrame, number: int, task: str) -> tuple[Census, np.ndarray] | None:
-    """A partition's census, and the least and greatest of each of its numbers."""
+def _count(reading: _Reading, frame: pd.DataFrame, number: int, task: str) -> _Counted | None:
     table = reading.table_of(frame, number)
     if table is None:
         return None
     ends = np.array([choose.reduce(table.numbers) for choose in (np.fmin, np.fmax)], np.float64)
-    return Census.of(table, classify=task == "classification"), ends
+    return _Counted(Census.of(table, classify=task == "classification"), ends, _checksum(table))
 
 
-def _plan(state: State, counted: list[tuple[Census, np.ndarray]]) -> Plan:
-    parts = [census for census, _ in counted]
+def _checksum(table: Table) -> int:
+    checksum = zlib.crc32(np.ascontiguousarray(table.numbers).data)
+    for column in (*table.texts, *table.metadata, table.labels, table.ids, table.weights):
+        if column is not None:
+            checksum = zlib.crc32(pl.Series(column).hash().to_numpy().data, checksum)
+    return checksum
+
+
+def _plan(state: State, counted: list[_Counted]) -> Plan:
+    parts = [each.census for each in counted]
     census = Census.total(parts, state.columns)
-    scaling = state.scaling.covering(np.concatenate([ends for _, ends in counted]))
+    scaling = state.scaling.covering(np.concatenate([each.ends for each in counted]))
     counters = {"next_id": census.n_rows, "next_arrival": census.n_rows}
     state = state.model_copy(update=counters | {"scaling": scaling})
     return Plan(state=state, census=census, sizes=[part.n_rows for part in parts])
 
 
-def _index(plan: Plan, reading: _Reading, frame: pd.DataFrame, number: int, place: int) -> Shard:
+def _index(plan: Plan, reading: _Reading, frame: pd.DataFrame, number: int, place: int, checksum: int) -> Shard:
     table = reading.table_of(frame, number)
-    if table is None or len(table) != plan.sizes[place]:
+    if table is None or _checksum(table) != checksum:
         raise Invalid(f"Partition {number} is no longer as it was counted; fit the model again.")
     arrivals = plan.starts[place] + np.arange(len(table))
     ids = pl.Series(arrivals) if table.ids is None else table.ids

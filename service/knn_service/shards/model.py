@@ -49,6 +49,9 @@ class ShardedModel(Model):
     def total_bytes(self) -> int:
         return self._total_bytes
 
+    def check_ready(self) -> None:
+        self.shards.ask(Shard.nbytes)
+
     def class_totals(self, earlier: np.ndarray | None = None) -> np.ndarray:
         return np.array(self.totals)
 

@@ -37,6 +37,7 @@ class ColumnSurvey(BaseModel):
     distinct: int
     examples: list[bool | int | float | str]
     note: str | None = None
+    is_prose: bool = Field(False, exclude_if=not_, description="There for a column that could be listed under `text`.")
 
 
 class Survey(BaseModel):
@@ -136,6 +137,7 @@ def _described(name: str, typed: Typed, values: pl.Series) -> ColumnSurvey:
         distinct=len(distinct),
         examples=[_shown(value, typed) for value in distinct.head(EXAMPLES)],
         note=" ".join(warning["msg"] for warning in typed.warnings) or None,
+        is_prose=typed.is_prose,
     )
 
 

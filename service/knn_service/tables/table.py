@@ -46,6 +46,7 @@ class Feature(BaseModel):
     kind: Kind = "number"
     day_first: bool | None = None  # whether 01/02/2024 is in February, if the training file settled it
     last_year: int | None = Field(None, ge=100, le=9999, exclude_if=not_)  # that two digits can stand for
+    decimal: Literal[".", ","] | None = Field(None, exclude_if=not_)  # its own mark, where the table had the other
     is_duration: bool = Field(False, exclude_if=not_)  # a number of seconds, which may be written as 35:02
     short_is_hours: bool = Field(False, exclude_if=not_)  # whether that is hours and minutes
     digits: int = Field(0, ge=0, le=64, exclude_if=not_)  # of a code, whose leading zeros a number has lost

@@ -61,8 +61,8 @@ async def v2_describe_model(call: CurrentCall, model_id: ModelId) -> Reply:
 @router.get("/models/{model_id}/ready", response_model=Readiness)
 @Facts(permission="predict", serves_shards=True, routine=True)
 async def v2_check_model(call: CurrentCall, model_id: ModelId) -> Reply:
-    """Whether a model exists."""
-    return json_reply({"name": (await call.entry(model_id)).id, "ready": True})
+    """Whether a model exists and, if it is sharded, has all its shards."""
+    return await _readiness(call, await call.entry(model_id))
 
 
 @router.post("/models/{model_id}/infer", response_model=InferResponse)
@@ -83,7 +83,7 @@ async def v2_describe_version(call: CurrentCall, model_id: ModelId, version: Ver
 @Facts(permission="predict", serves_shards=True, routine=True)
 async def v2_check_version(call: CurrentCall, model_id: ModelId, version: VersionInPath) -> Reply:
     """Whether a model is at this version."""
-    return json_reply({"name": (await _at_version(call, model_id, version)).id, "ready": True})
+    return await _readiness(call, await _at_version(call, model_id, version))
 
 
 @router.post("/models/{model_id}/versions/{version}/infer", response_model=InferResponse)
@@ -91,6 +91,12 @@ async def v2_check_version(call: CurrentCall, model_id: ModelId, version: Versio
 async def v2_infer_version(call: CurrentCall, model_id: ModelId, version: VersionInPath) -> Reply:
     """Predict, if the model is at this version."""
     return await _infer(call, await read_bytes(call), await _at_version(call, model_id, version))
+
+
+async def _readiness(call: Call, entry: Entry) -> Reply:
+    if entry.model.is_sharded:
+        await call.run(call.context.lanes.long, entry.model.check_ready)
+    return json_reply({"name": entry.id, "ready": True})
 
 
 async def _at_version(call: Call, model_id: str, wanted: str) -> Entry:

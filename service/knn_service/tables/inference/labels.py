@@ -16,6 +16,10 @@ MAX_NUMBERED_CLASSES = 20
 KIND_WORDS: dict[Kind, str] = {"text": "text", "integer": "integers", "number": "numbers", "boolean": "true or false"}
 
 
+class Unlabeled(Invalid):
+    """No row has a label."""
+
+
 def label_source(untyped: UntypedTable, label_column: str | None) -> Column:
     if untyped.labels:
         return untyped.labels
@@ -78,7 +82,7 @@ def drop_unlabeled(untyped: UntypedTable, labels: pl.Series) -> tuple[UntypedTab
     if not labels.has_nulls():
         return untyped, labels
     if not labels.count():
-        raise Invalid("No row has a label; give at least one row a label.", [Fault("labels", "all missing")])
+        raise Unlabeled("No row has a label; give at least one row a label.", [Fault("labels", "all missing")])
     left_out = labels.is_null().arg_true()
     warnings: list[Notice] = [
         {"row": row, "msg": f"{untyped.origin.place(row)} has no label and was left out."}

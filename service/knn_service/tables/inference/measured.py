@@ -100,7 +100,11 @@ def _advice(column: Column) -> str:
 def _number(column: Column, problem: str, advice: str) -> Typed:
     values = convert.as_numbers(column, problem, advice)
     kind: Kind = "integer" if ((values == values.floor()) & (values.abs() <= 2.0**53)).all() else "number"
-    return Typed(values, Feature(name=column.name, type="number", kind=kind), _spelling_warnings(column))
+    mark = convert.decimal_mark(column) if column.cells.dtype == pl.String else None
+    feature = Feature(
+        name=column.name, type="number", kind=kind, decimal=None if mark == column.origin.decimal else mark
+    )
+    return Typed(values, feature, _spelling_warnings(column))
 
 
 def _spelling_warnings(column: Column) -> list[Notice]:

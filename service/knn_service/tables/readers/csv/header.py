@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from knn_service.tables.names import folded
 from knn_service.tables.values.markers import AMONG_NUMBERS
 
 NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
@@ -38,7 +39,7 @@ def resembles_rows(cells: list[str], below: Sequence[list[str]]) -> bool:
         values = [value for value in column if value not in _MARKERS]
         if cell in _MARKERS or not values:
             continue
-        if all(map(_FIGURES.fullmatch, values)):
+        if _holds_figures(values):
             if not _FIGURES.fullmatch(cell):
                 return False
             signs += not _YEAR.fullmatch(cell) or all(map(_YEAR.fullmatch, values))
@@ -47,6 +48,22 @@ def resembles_rows(cells: list[str], below: Sequence[list[str]]) -> bool:
             has_name |= len(cell) == 1  # the column y may hold y and n, as the column spam may hold spam
         has_name |= _is_name(cell, values)
     return signs > 0 or repeats > (max(1, min(len(cells), MOST_COLUMNS) // 3) if has_name else 0)
+
+
+def is_renamed_header(cells: list[str], names: Sequence[str], below: Sequence[list[str]]) -> bool:
+    """Whether a line is the header that `names` replace: it has one of them, or a word above each column of figures."""
+    rows = [row for row in below if len(row) == len(cells)]
+    if not rows or is_data(cells) or resembles_rows(cells, rows):
+        return False
+    if any(folded(cell) == folded(name) for cell, name in zip(cells, names, strict=False)):
+        return True
+    above = [cell for cell, column in zip(cells, zip(*rows, strict=True), strict=True) if _holds_figures(column)]
+    return bool(above) and not any(cell in _MARKERS or _FIGURES.fullmatch(cell) for cell in above)
+
+
+def _holds_figures(column: Sequence[str]) -> bool:
+    values = [value for value in column if value not in _MARKERS]
+    return bool(values) and all(map(_FIGURES.fullmatch, values))
 
 
 def _is_name(cell: str, values: list[str]) -> bool:

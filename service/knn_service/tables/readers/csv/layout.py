@@ -15,7 +15,13 @@ from typing import NamedTuple
 
 from knn_service.errors import Fault, Invalid, listing, shorten
 from knn_service.tables.names import check_names, check_width, folded, numbering_warnings
-from knn_service.tables.readers.csv.header import NUMBER, is_data, is_quoted_as_r_does, resembles_rows
+from knn_service.tables.readers.csv.header import (
+    NUMBER,
+    is_data,
+    is_quoted_as_r_does,
+    is_renamed_header,
+    resembles_rows,
+)
 from knn_service.tables.readers.csv.notes import table_end
 from knn_service.tables.readers.csv.text_rows import TextRow, text_rows, trimmed
 from knn_service.tables.source import File
@@ -85,7 +91,7 @@ def find_layout(data: bytes, file: File, wanted: Wanted) -> Layout:
         raise no_rows()
     if file.feature_names:
         check_names([name for name in file.feature_names if name and wanted.reads(name)])
-        separator, first, header = _without_header(readings, file.feature_names)
+        separator, first, header = _with_given_names(readings, file.feature_names, wanted)
     else:
         separator, first, header = _with_header(readings, wanted)
     found = readings[separator]
@@ -212,8 +218,10 @@ def _mostly_fit(rows: list[TextRow], header: list[str]) -> bool:
     return 2 * fitting >= len(rows) > 0
 
 
-def _without_header(readings: dict[str, list[TextRow]], names: Sequence[str]) -> tuple[str, int, list[str]]:
-    """Rows start after any title lines, and after a header that only repeats the names."""
+def _with_given_names(
+    readings: dict[str, list[TextRow]], names: Sequence[str], wanted: Wanted
+) -> tuple[str, int, list[str]]:
+    """Rows start after any title lines, and after a header. A row to predict is never taken for a renamed one."""
     separator = max(readings, key=lambda each: _separator_score(readings[each], each, len(names)))
     found = readings[separator]
     first = 0
@@ -223,6 +231,8 @@ def _without_header(readings: dict[str, list[TextRow]], names: Sequence[str]) ->
     if found and list(map(folded, trimmed(found[first].cells))) == list(map(folded, names)):
         found[first] = found[first]._replace(cells=list(names))
         first += 1
+    elif found and not wanted.are_queries:
+        first += is_renamed_header(found[first].cells, names, [row.cells for row in found[first + 1 :]])
     return separator, first, list(names)
 
 
