@@ -1,6 +1,8 @@
 """One server and one browser for all the tests, and a fresh tab for each."""
 
 import re
+from contextlib import ExitStack
+from functools import cache
 from itertools import count
 
 import pytest
@@ -10,6 +12,7 @@ from tests.servers import Server, require
 from tests.web.pages import settle
 
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+PERMISSIONS = {"chromium": ["clipboard-read", "clipboard-write"]}
 _serials = count()
 
 
@@ -20,31 +23,49 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def browser():
+def launch():
     """For this package only: while Playwright runs, no other event loop can start on this thread."""
-    chromium = require("chromium")
     expect.set_options(timeout=15_000)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=OFFLINE) as running:
-        yield running
+    with sync_playwright() as playwright, ExitStack() as browsers:
+
+        @cache
+        def launched(name):
+            if name == "firefox":
+                started = playwright.firefox.launch(executable_path=require("firefox-esr"), channel="moz-firefox")
+            else:
+                started = playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE)
+            return browsers.enter_context(started)
+
+        yield launched
+
+
+@pytest.fixture
+def browser_name():
+    return "chromium"
+
+
+@pytest.fixture
+def browser(launch, browser_name):
+    return launch(browser_name)
 
 
 @pytest.fixture
 def refusals():
-    """The statuses that a test provokes. Chromium logs each refused request as an error, whatever the page does."""
+    """The statuses and network errors that a test provokes. Chromium logs each, whatever the page does."""
     return []
 
 
 @pytest.fixture
-def page(browser, server, refusals):
+def page(browser, browser_name, server, refusals):
     """Fails the test on any console error, uncaught exception, or request to another host."""
     errors, hosts = [], set()
-    with browser.new_context(base_url=server.url, permissions=["clipboard-read", "clipboard-write"]) as context:
+    with browser.new_context(base_url=server.url, permissions=PERMISSIONS.get(browser_name)) as context:
         tab = context.new_page()
         tab.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
         tab.on("pageerror", lambda error: errors.append(error.stack))
-        tab.on("request", lambda request: hosts.add(re.split("[/:]+", request.url)[1]))
+        tab.on("request", lambda request: hosts.add(re.split("[/:]+", request.url.removeprefix("blob:"))[1]))
         yield tab
-    assert [text for text in errors if not any(f"a status of {status}" in text for status in refusals)] == []
+    assert [text for text in errors if not any(str(status) in text for status in refusals)] == []
     assert hosts == {"127.0.0.1"}
 
 
@@ -69,3 +90,16 @@ def show(page, fit):
         return model
 
     return fit_and_show
+
+
+@pytest.fixture
+def latency(page):
+    """Every answer of the service takes this much longer to reach the page."""
+    page.add_init_script(
+        """const direct = fetch;
+        globalThis.fetch = async (...request) => {
+            const response = await direct(...request);
+            await new Promise((resolve) => setTimeout(resolve, 250));
+            return response;
+        };"""
+    )

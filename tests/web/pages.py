@@ -5,7 +5,10 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import Locator, Page, expect
+
+in_both_browsers = pytest.mark.parametrize("browser_name", ["chromium", "firefox"])
 
 MARKUP = '<img src=x onerror=alert(1)> it\'s "$HOME" `id`'
 """A label that a careless page would parse, and a careless command would expand."""
@@ -24,6 +27,32 @@ def region(page: Page, name: str) -> Locator:
 
 def press(within: Page | Locator, name: str) -> None:
     within.get_by_role("button", name=name, exact=True).click()
+
+
+def open_tab(page: Page, name: str) -> None:
+    link = page.get_by_role("navigation", name="Model").get_by_role("link", name=name)
+    link.click()
+    expect(link).to_have_attribute("aria-current", "page")
+
+
+def choose(page: Page, name: str, data: bytes) -> None:
+    page.goto("./")
+    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": data})
+
+
+def drop(target: Locator, name: str, text: str) -> None:
+    target.evaluate(
+        """(element, [name, text]) => {
+            const dataTransfer = new DataTransfer();
+            dataTransfer.items.add(new File([text], name));
+            element.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+        }""",
+        [name, text],
+    )
+
+
+def announcement(page: Page) -> Locator:
+    return page.locator("#announcement")
 
 
 def verdict(page: Page) -> Locator:

@@ -54,10 +54,20 @@ def test_a_read_key_predicts_previews_and_evaluates_and_is_offered_no_write(page
     page.get_by_label("Neighbors, k").press("Home")
     expect(neighbor_ids(page)).to_have_text(["7"])
     expect(verdict(page)).to_have_text("lemon")
-    expect(page.locator("main").get_by_role("button")).to_have_text(["Reset", "Predict"])
+    expect(page.locator("main").get_by_role("button")).to_have_text(["Predict", "Reset"])
     page.get_by_role("link", name="Quality").click()
     expect(page.locator(".confusion")).to_be_visible()
     expect(page.locator("main").get_by_role("button")).to_have_count(0)
+    expect(page.get_by_role("link", name="Rows")).to_have_count(0)
+
+
+def test_a_model_of_the_folder_is_offered_no_write(page, api, fit, tmp_path):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/fixed.parquet").write_bytes(api.get(f"/models/{fit(**FRUIT)['id']}/export").content)
+    with Server(tmp_path, "--database", "none", "--models", str(tmp_path / "models")) as server:
+        page.goto(f"{server.url}/#/models/fixed")
+        settle(page)
+        expect(page.locator("main").get_by_role("button")).to_have_text(["Export", "Predict"])
 
 
 def test_every_request_stays_under_the_prefix(page, guarded):

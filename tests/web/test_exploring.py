@@ -85,7 +85,7 @@ def test_reset_goes_back_to_the_stored_settings(page, fruit):
 
 def test_an_answer_that_arrives_after_a_newer_one_is_not_shown(page, fruit):
     held = []
-    page.route("**/predict", lambda route: held.append((route, route.fetch())), times=1)
+    page.route("**/predict?*", lambda route: held.append((route, route.fetch())), times=1)
     page.locator(".plot canvas").click(position=pixel_of(page, 180, 7.9))
     while not held:
         page.wait_for_timeout(10)
@@ -123,6 +123,8 @@ def test_a_neighbor_is_corrected_in_place_and_another_deleted(page, api, show):
     page.get_by_label("Right label").select_option(index=0)
     press(page, "Save")
     expect(page.get_by_label("Votes")).to_have_text(f"{MARKUP}3 of 3100%")
+    expect(region(page, "Prediction")).to_contain_text("weighted by trust")
+    expect(region(page, "Nearest neighbors").locator("thead")).to_contain_text("trust")
     press(page, "Delete row 0")
     press(page.get_by_role("dialog"), "Delete")
     expect(neighbor_ids(page)).to_have_text(["7", "1", "2"])
@@ -152,8 +154,20 @@ def test_a_change_to_a_model_that_someone_else_changed_is_refused(page, api, fru
     api.patch(f"/models/{fruit['id']}", json={"k": 2})
     press(page, "Delete row 7")
     press(page.get_by_role("dialog"), "Delete")
-    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("version")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("Your change was not made")
     assert api.get(f"/models/{fruit['id']}").json()["n_rows"] == 8
+    press(page.get_by_role("dialog"), "Delete")
+    expect(neighbor_ids(page)).to_have_text(["0", "1"])
+
+
+def test_a_corrected_row_keeps_its_place_among_equals_and_may_start_a_class(page, show):
+    show(rows=[["Dream"]] * 5, labels=["a"] * 5, k=1)
+    press(page, "Correct row 0")
+    page.get_by_label("Right label").select_option(label="A new class…")
+    page.get_by_label("New class").fill("b")
+    press(page, "Save")
+    expect(verdict(page)).to_have_text("b")
+    expect(neighbor_ids(page)).to_have_text(["0"])
 
 
 def test_the_copied_prediction_runs_in_a_shell_with_its_text_intact(page, show, tmp_path):
@@ -173,4 +187,8 @@ def test_the_plot_and_the_edits_work_by_keyboard(page, fruit):
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.locator("#announcement")).to_have_text("Deleted row 7.")
-    expect(page.get_by_role("heading", level=1)).to_be_focused()
+    expect(region(page, "Nearest neighbors")).to_be_focused()
+    page.get_by_role("button", name="Correct row 1").press("Enter")
+    page.get_by_role("button", name="Save").press("Enter")
+    expect(page.locator("#announcement")).to_have_text("Corrected row 1.")
+    expect(page.get_by_role("button", name="Correct row 1")).to_be_focused()

@@ -29,6 +29,41 @@ def test_a_model_with_no_number_is_plotted_in_bands(page, show):
     assert typed_row(page) == ["red", "false"]
 
 
+def test_an_unseen_category_gets_a_band_of_its_own(page, show):
+    show(rows=[["red"], ["red"], ["green"]], labels=["a", "a", "b"], k=1)
+    type_row(page, "blue")
+    points = plotted(page)
+    assert round(points["query"][0]["x"]) not in {round(point["x"]) for point in points["rows"]}
+
+
+def test_close_labels_are_told_apart_and_a_weighted_mean_says_so(page, show):
+    show(rows=[[row] for row in range(10)], labels=[1013 + row / 10 for row in range(10)], k=2, weights="distance")
+    type_row(page, 2.3)
+    expect(verdict(page)).to_have_text("1013.23")
+    expect(region(page, "Nearest neighbors").locator(".tag")).to_have_text(["1013.2", "1013.3"])
+    expect(region(page, "Prediction")).to_contain_text("weighted by nearness")
+
+
+def test_the_text_beside_an_embedding_is_in_view_and_whole(page, show):
+    text = "Why was I charged twice for the same order, when the first payment had already gone through?"
+    vectors = np.random.default_rng(0).normal(size=(5, 40)).tolist()
+    show(rows=[{"v": each, "note": text} for each in vectors], labels=list("aabbb"), metadata=["note"])
+    line = region(page, "Nearest neighbors").locator(".text").first
+    line.scroll_into_view_if_needed()
+    expect(line).to_contain_text(text)
+    expect(line).to_be_in_viewport(ratio=1)
+
+
+@pytest.mark.parametrize(("value", "shown"), [(1, ".verdict"), (1e200, ".problem")])
+def test_on_a_phone_the_outcome_is_in_view_after_predict(page, show, refusals, value, shown):
+    refusals.append(422)
+    page.set_viewport_size({"width": 360, "height": 500})
+    show(rows=np.random.default_rng(0).normal(size=(9, 12)).tolist(), labels=list("abcabcabc"))
+    page.get_by_label("x0", exact=True).fill(str(value))
+    page.get_by_label("x0", exact=True).press("Enter")
+    expect(page.locator(shown)).to_be_in_viewport(ratio=1)
+
+
 def test_dates_and_gaps_are_plotted_and_a_click_gives_a_date(page, show):
     rows = [{"day": f"2024-01-{day:02}", "size": None if day == 5 else day % 7} for day in range(1, 29)]
     show(rows=rows, labels=["early"] * 14 + ["late"] * 14)
@@ -83,7 +118,7 @@ def test_a_million_rows_open_on_a_sample_and_start_nothing_heavy(page, api):
     expect(region(page, "Diagnostics")).to_contain_text("Intrinsic dimension", timeout=60_000)
 
 
-@pytest.mark.parametrize("tab", ["Explore", "Quality", "Details"])
+@pytest.mark.parametrize("tab", ["Explore", "File", "Quality", "Rows", "Details"])
 def test_nothing_overflows_a_phone(page, show, tab):
     page.set_viewport_size({"width": 340, "height": 700})
     show(**FRUIT)

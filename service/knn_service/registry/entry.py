@@ -38,6 +38,7 @@ class Entry:
     created_at: datetime
     updated_at: datetime
     model: Model
+    is_read_only: bool = False
 
     @classmethod
     def of(cls, head: Head, model: Model) -> "Entry":

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 from operator import itemgetter
@@ -71,8 +72,8 @@ class Registry:
             head = self._store.head(entry.id)
             if (head and head.live) or entry.id in self._fixed:
                 raise Conflict(f"There is a model '{entry.id}' in {folder.path} and another; remove one of them.")
-            self._memory.fix(entry)
-            self._fixed[entry.id] = entry
+            self._fixed[entry.id] = replace(entry, is_read_only=True)
+            self._memory.fix(self._fixed[entry.id])
 
     def close(self) -> None:
         self._chores.close()

@@ -176,7 +176,7 @@ def _build(upload: Upload[FitRequest], encoder: Pretrained | None) -> Model | Dr
 
 def _description(entry: Entry) -> dict[str, Any]:
     head = {"id": entry.id, "version": entry.version, "created_at": entry.created_at, "updated_at": entry.updated_at}
-    return head | describe(entry.model)
+    return head | {"read_only": entry.is_read_only, "sharded": entry.model.is_sharded} | describe(entry.model)
 
 
 def _described(entry: Entry, location: str | None = None) -> Reply:

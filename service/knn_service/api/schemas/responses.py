@@ -97,6 +97,8 @@ class ClassShown(BaseModel):
 class Description(Summary):
     """All that a model says about itself."""
 
+    read_only: bool = Field(description="Whether it is served from the folder of models.")
+    sharded: bool = Field(description="Whether its rows are on a Dask cluster, where they can only be searched.")
     feature_weights: dict[str, float]
     tuned: Folds | None
     label_column: str | None

@@ -3,16 +3,9 @@
 import { record } from "./commands.js";
 import { curl } from "./curl.js";
 import { parse, stringify } from "./json.js";
+import { ApiError, transfer, unreachable } from "./transfer.js";
 
-const UNREACHABLE = "The server did not answer; check that it is running and try again.";
 const KEY_ITEM = `knn-key:${location.pathname}`;
-
-export class ApiError extends Error {
-  constructor(message, status) {
-    super(message);
-    this.status = status;
-  }
-}
 
 export const key = {
   get: () => sessionStorage.getItem(KEY_ITEM),
@@ -22,53 +15,34 @@ export const key = {
 
 export const modelPath = (model, route = "") => `models/${encodeURIComponent(model.id)}${route && `/${route}`}`;
 
-/** Makes a write fail, and not overwrite, if someone else changed the model since the page showed it. */
-export const unchanged = (model) => ({ "If-Match": `"${model.version}"` });
-
-/** Options: `query`, `json`, `headers`, `signal` and `title`. */
+/**
+ * Options: `query`, `headers`, `signal`, `title`, and a body as `json` or as `form`, a list of [name, value].
+ * `unquoted` are headers that the command leaves out. `onUpload` is given the share of a form that has been sent.
+ */
 export async function call(method, path, options = {}) {
-  const request = prepare(method, path, options);
-  const text = await (await send(request)).text();
-  request.signal?.throwIfAborted();
-  offer(request);
+  const text = await request(method, path, options, (response) => response.text());
   return text ? parse(text) : null;
 }
 
-/** The server-sent events of a POST, which EventSource cannot make. */
-export async function* events(path, options) {
-  const request = prepare("POST", path, { ...options, headers: { Accept: "text/event-stream" } });
-  const reader = (await send(request)).body.pipeThrough(new TextDecoderStream()).getReader();
-  offer(request);
-  let unread = "";
-  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
-    const blocks = (unread + piece.value).split("\n\n");
-    unread = blocks.pop();
-    for (const block of blocks) {
-      const [name, data] = [/^event: ?([^\n]*)/m, /^data: ?([^\n]*)/m].map((field) => block.match(field)?.[1]);
-      if (data) yield { name, data: parse(data) };
-    }
-  }
+/** As `call`, for an answer that is the file `saveAs`. */
+export function fetchFile(method, path, options) {
+  const read = async (response) => ({
+    file: new File([await response.blob()], options.saveAs),
+    headers: response.headers,
+  });
+  return request(method, path, options, read);
 }
 
-/** Posts `form`, a list of [name, value]. Only XMLHttpRequest reports how much of a body has been sent. */
-export function upload(path, { onProgress, ...options }) {
-  const request = prepare("POST", path, options);
-  const [transfer, body] = [new XMLHttpRequest(), new FormData()];
-  for (const [name, value] of request.form) body.append(name, value);
-  transfer.open(request.method, request.url);
-  for (const header of Object.entries(authorization())) transfer.setRequestHeader(...header);
-  transfer.upload.onprogress = ({ loaded, total }) => onProgress?.(loaded / total);
-  request.signal?.addEventListener("abort", () => transfer.abort());
-  return new Promise((resolve) => {
-    transfer.onloadend = resolve;
-    transfer.send(body);
-  }).then(() => {
-    request.signal?.throwIfAborted();
-    if (!transfer.status) throw new ApiError(UNREACHABLE);
-    if (transfer.status >= 400)
-      throw refusal(transfer.status, transfer.getResponseHeader("Content-Type"), transfer.response);
-    offer(request);
-    return parse(transfer.response);
+/** As `call`, for long work that tells `onProgress` how far it is. */
+export function follow(method, path, { onProgress, ...options }) {
+  const unquoted = { Accept: "text/event-stream" };
+  return request(method, path, { ...options, unquoted }, async (response) => {
+    for await (const { name, data } of eventsOf(response)) {
+      if (name === "result") return data;
+      if (name === "error") throw new ApiError(data.detail, data.status);
+      onProgress(data);
+    }
+    throw unreachable();
   });
 }
 
@@ -82,31 +56,41 @@ export function latestOnly(parent) {
   };
 }
 
-function prepare(method, path, { query = {}, headers = {}, ...options }) {
+async function request(method, path, { query = {}, headers = {}, unquoted, ...options }, read) {
+  const { json, title, signal } = options;
   const url = new URL(path, document.baseURI);
   url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== undefined));
-  return {
-    method,
-    url,
-    headers: { ...(options.json && { "Content-Type": "application/json" }), ...headers },
-    ...options,
-  };
-}
-
-async function send({ method, url, headers, json, signal }) {
-  const options = { method, headers: { ...headers, ...authorization() }, body: json && stringify(json), signal };
-  const response = await fetch(url, { ...options, cache: "no-store" }).catch(() => {
+  const quoted = { ...(json && { "Content-Type": "application/json" }), ...headers };
+  const all = { ...quoted, ...unquoted, ...(key.get() && { Authorization: `Bearer ${key.get()}` }) };
+  try {
+    const response = await transfer(url, { ...options, method, headers: all, body: json && stringify(json) });
+    if (!response.ok) throw await refusal(response);
+    const answer = await read(response);
     signal?.throwIfAborted();
-    throw new ApiError(UNREACHABLE);
-  });
-  if (!response.ok) throw refusal(response.status, response.headers.get("Content-Type"), await response.text());
-  return response;
+    if (title) record(title, curl({ ...options, method, url, headers: quoted }, Boolean(key.get())));
+    return answer;
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error instanceof ApiError ? error : unreachable();
+  }
 }
 
-const authorization = () => (key.get() ? { Authorization: `Bearer ${key.get()}` } : {});
-
-const offer = (request) => request.title && record(request.title, curl(request, Boolean(key.get())));
+// EventSource cannot send a body.
+async function* eventsOf(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unread = "";
+  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
+    const blocks = (unread + piece.value).split("\n\n");
+    unread = blocks.pop();
+    for (const block of blocks) {
+      const [name, data] = [/^event: ?([^\n]*)/m, /^data: ?([^\n]*)/m].map((field) => block.match(field)?.[1]);
+      if (data) yield { name, data: parse(data) };
+    }
+  }
+}
 
 // A proxy in front of the service answers with pages of its own, which hold no sentence to show.
-const refusal = (status, type, text) =>
-  new ApiError((type?.includes("json") && parse(text).detail) || `The server answered with status ${status}.`, status);
+async function refusal(response) {
+  const detail = response.headers.get("Content-Type")?.includes("json") && parse(await response.text()).detail;
+  return new ApiError(detail || `The server answered with status ${response.status}.`, response.status);
+}

@@ -22,8 +22,14 @@ export function createChart(canvas, { type, plugins, signal }, configure) {
   const chart = new Chart(canvas, { type, plugins, ...configure() });
   chart.redraw = () => Object.assign(chart, configure()).update();
   darkMode.addEventListener("change", chart.redraw, { signal });
-  signal.addEventListener("abort", () => chart.destroy());
+  signal.addEventListener("abort", () => destroyOnceGone(chart));
   return chart;
+}
+
+/** A view stays on screen, and in use, until the next one has arrived. */
+function destroyOnceGone(chart) {
+  if (chart.canvas.isConnected) setTimeout(destroyOnceGone, 1000, chart);
+  else chart.destroy();
 }
 
 export function scale(title, { ticks, ...options } = {}) {
@@ -34,5 +40,22 @@ export function scale(title, { ticks, ...options } = {}) {
     grid: { color: color("--grid") },
     border: { display: false },
     ...options,
+  };
+}
+
+const MOST_DOTS = 60;
+
+/** A line through `data`, with a ring around the point at `marked`. */
+export function markedLine(data, marked) {
+  const own = (ring, dot) => data.map((_, place) => (place === marked ? ring : dot));
+  return {
+    data,
+    borderColor: color("--accent"),
+    borderWidth: 2,
+    clip: false,
+    pointRadius: own(6, data.length > MOST_DOTS ? 0 : 2),
+    pointBorderWidth: own(3, 1),
+    pointBorderColor: own(color("--ink"), color("--accent")),
+    pointBackgroundColor: own(color("--card"), color("--accent")),
   };
 }

@@ -1,7 +1,8 @@
 // The bar at the foot of the page: the curl command for what was just done, and for what came before.
 
 import { fill, h } from "./dom.js";
-import { announce, button } from "./parts.js";
+import { button } from "./parts.js";
+import { announce } from "./status.js";
 
 const MOST_KEPT = 20;
 const bar = document.getElementById("commands");

@@ -19,3 +19,17 @@ export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
   return element;
 }
+
+let release = Promise.resolve();
+
+addEventListener("pointerdown", () => {
+  release = new Promise((resolve) => {
+    const done = new AbortController();
+    const onRelease = () => setTimeout(resolve, 0, done.abort());
+    for (const type of ["pointerup", "pointercancel", "contextmenu", "blur"])
+      addEventListener(type, onRelease, { signal: done.signal });
+  });
+});
+
+/** Waits for the end of a press on a button, since one that is replaced meanwhile gets no click. */
+export const afterPress = () => (document.querySelector(":is(button, a):active") ? release : null);

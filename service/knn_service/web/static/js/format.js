@@ -1,28 +1,48 @@
 // How values read on the page.
 
-const ROUNDED = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, useGrouping: "min2" });
-const PERCENT = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 });
 const SIZES = ["bytes", "kB", "MB", "GB", "TB"];
+const [DIGITS, MOST_DIGITS] = [4, 15];
+const LONGEST_EXACT = 14;
+const ROUNDING_ERROR = 1e-9;
 
 export const count = (value) => value.toLocaleString("en");
 export const counted = (value, one, many = `${one}s`) => `${count(value)} ${value === 1 ? one : many}`;
-export const percent = (share) => PERCENT.format(share);
 export const shorten = (text, limit = 24) => (text.length > limit ? `${text.slice(0, limit - 1)}…` : text);
 
-/** A measured amount, rounded. */
-export function amount(value) {
+/** A score or a share, with the decimals that it takes not to read as 0 or 1 unless it is that. */
+export function fraction(value, decimals = 3) {
+  const gap = Math.min(Math.abs(value), Math.abs(1 - value));
+  return Number(value.toFixed(Math.max(decimals, gap < ROUNDING_ERROR ? 0 : Math.ceil(-Math.log10(gap)))));
+}
+
+export const percent = (share) => fraction(share).toLocaleString("en", { style: "percent", maximumFractionDigits: 7 });
+
+export function wholePercent(share) {
+  const whole = Math.round(100 * share);
+  if (Math.abs(100 * share - whole) < ROUNDING_ERROR || whole % 100) return `${whole}%`;
+  return whole ? ">99%" : "<1%";
+}
+
+/** A computed amount, rounded, but not so far that it reads like one that is `step` away. */
+export function amount(value, step = Infinity) {
   if (value === null || value === undefined) return "–";
   const size = Math.abs(Number(value));
-  if (size && (size < 1e-4 || size >= 1e12)) return Number(value).toExponential(2);
-  return size >= 1e4 ? count(Math.round(value)) : ROUNDED.format(value);
+  const needed = Math.floor(Math.log10(size)) - Math.floor(Math.log10(step)) + 1;
+  const digits = Math.min(MOST_DIGITS, Math.max(DIGITS, needed || 0));
+  if (size && (size < 1e-4 || size >= 1e15)) return Number(value).toExponential(digits - 1);
+  const rounding = { maximumSignificantDigits: digits, maximumFractionDigits: 0, roundingPriority: "morePrecision" };
+  return Number(value).toLocaleString("en", { ...rounding, useGrouping: "min2" });
 }
 
 /** A cell, label or id as it was uploaded. */
 export const cell = (value) => (value === null || value === undefined ? "missing" : String(value));
 
-/** A feature's value, without the long tails that floats have. */
-export const featureValue = (value) =>
-  typeof value === "number" && !Number.isInteger(value) ? String(Number(value.toPrecision(7))) : cell(value);
+/** An uploaded value, without the long tail that a computed float has. */
+export function featureValue(value) {
+  if (typeof value !== "number" || String(value).length <= LONGEST_EXACT) return cell(value);
+  const wholeDigits = Math.max(0, Math.ceil(Math.log10(Math.abs(value))));
+  return String(Number(value.toPrecision(Math.min(17, wholeDigits + 6))));
+}
 
 export function bytes(size) {
   const step = Math.min(SIZES.length - 1, Math.floor(Math.log10(Math.max(size, 1)) / 3));
@@ -38,13 +58,6 @@ export function listing(texts, limit = 6) {
 export function setting(value) {
   if (value === null || value === undefined) return "none";
   if (typeof value !== "object") return value === "inf" ? "∞" : String(value);
-  if ("label" in value && "probability" in value) return `${value.label} from ${percent(value.probability)}`;
-  if (typeof value.method === "string")
-    return `${value.method.toUpperCase()}, ${counted(value.dimensions, "dimension")}`;
-  return (
-    listing(
-      Object.entries(value).map(([name, factor]) => `${name} × ${amount(factor)}`),
-      4,
-    ) || "none"
-  );
+  if ("probability" in value) return `${value.label} from ${percent(value.probability)}`;
+  return `${value.method.toUpperCase()}, ${counted(value.dimensions, "dimension")}`;
 }

@@ -1,9 +1,10 @@
 // The plot with its choice of axes, its legend, and the regions that it keeps up to date.
 
-import { call, latestOnly, modelPath } from "../api.js";
+import { latestOnly } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count } from "../format.js";
-import { attempt, field, select } from "../parts.js";
+import { field, select } from "../parts.js";
+import { attempt } from "../status.js";
 import { componentPlane, featurePlane } from "./planes.js";
 import { gridOver } from "./regions.js";
 import { createScatter } from "./scatter.js";
@@ -17,34 +18,33 @@ const VIEWS = [
   ["components", "Principal components"],
 ];
 
-export function createMap({ model, memory, signal }, { sample, features, palette, changes, predict, onMove }) {
-  const scatter = createScatter({ sample, palette, signal, onMove });
+/** `show(neighbors)` draws `memory.query` with these, or with those from before. `onMove` gets the new values. */
+export function createMap({ model, memory, read, signal }, { sample, features, palette, predict, onMove }) {
+  const scatter = createScatter({ sample, palette, signal, memory, onMove });
   const [controls, caption, status] = [h("div.controls"), h("p.note"), h("div")];
   const [nextPlane, nextRegions] = [latestOnly(signal), latestOnly(signal)];
   const axes = (memory.axes ??= firstAxes(mostTelling(model, features, sample)));
-  let [plane, query, neighbors, gridKey] = [null, memory.query, [], null];
+  let [planeFor, neighbors, frame, gridKey] = [null, [], null, null];
 
   async function choosePlane() {
-    const current = nextPlane();
-    controls.dataset.view = axes.view;
+    const [current, { view, x, y }] = [nextPlane(), axes];
+    controls.dataset.view = view;
     await attempt(status, async () => {
-      if (axes.view === "features") plane = featurePlane(features, features[axes.x], features[axes.y]);
-      else
-        plane = componentPlane(
-          features,
-          sample,
-          await call("GET", modelPath(model, "components"), { query: { min_version: model.version }, signal: current }),
-        );
-      draw({ regions: null });
+      const components = view === "components" && (await read("GET", "components", { signal: current }));
+      const fixed = components && componentPlane(features, sample, components);
+      planeFor = (query) => fixed || featurePlane(features, features[x], features[y], query);
+      show();
     });
   }
 
-  function draw(also) {
-    if (!plane) return;
-    if (also) gridKey = null;
-    scatter.show({ plane, query, neighbors, ...also });
+  function show(found = neighbors) {
+    neighbors = found;
+    if (!planeFor) return;
+    const [{ query }, plane] = [memory, planeFor(memory.query)];
+    const grid = gridOver(model, plane, query, memory.changes);
+    scatter.show({ plane, query, neighbors, ...(grid.frame !== frame && { regions: null }) });
+    frame = grid.frame;
     caption.textContent = captionOf(model, sample, plane.held(query));
-    const grid = gridOver(model, plane, query, changes);
     if (grid.key !== gridKey) attempt(status, () => drawRegions(grid));
   }
 
@@ -63,11 +63,6 @@ export function createMap({ model, memory, signal }, { sample, features, palette
         scatter.element.ariaBusy = null;
       }
     }
-  }
-
-  function show(nextQuery, nextNeighbors) {
-    [query, neighbors] = [nextQuery, nextNeighbors];
-    draw();
   }
 
   fill(controls, axisControls(features, axes, choosePlane));

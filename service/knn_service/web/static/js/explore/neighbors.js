@@ -1,82 +1,64 @@
 // The neighbors' own values, with each feature's share of their distance.
 
 import { fill, h } from "../dom.js";
-import { amount, cell, count, featureValue, percent } from "../format.js";
-import { button, card, longTable, meter, note } from "../parts.js";
+import { amount, count, counted, percent, wholePercent } from "../format.js";
+import { card, meter, note } from "../parts.js";
+import { editButtons } from "../rows/edits.js";
+import { MOST_COLUMNS, own, rowTable, tabular } from "../rows/table.js";
 import { sum } from "./values.js";
 
-const MOST_COLUMNS = 12;
-const MOST_METADATA = 4;
+const GUIDE = "(guide)";
+const FACTS = [
+  ["Distance", (row) => amount(row.distance)],
+  ["Vote", (row) => percent(row.weight)],
+];
+const ADJUSTMENT = ["Adjusted by", (row) => `${row.adjustment > 0 ? "+" : ""}${amount(row.adjustment)}`];
 
-/** `edits` has `correct(row)` and `remove(row)`, or is null where the key may not write. */
-export function createNeighbors(model, palette, edits) {
-  const body = h("div.neighbors");
+export function createNeighbors(page, palette) {
+  const [{ model }, body] = [page, h("div.stack.neighbors")];
+  const actions = (row) => editButtons(page, row);
 
-  function show(neighbors, query) {
-    const all = columnsOf(model, neighbors);
-    const columns = all.length > MOST_COLUMNS ? weightiest(all, neighbors) : all;
-    const metadata = model.metadata.slice(0, MOST_METADATA);
-    const headings = ["Row", model.label_column ?? "Label", "Distance", "Vote", ...columns, ...metadata];
-    const draw = (row) => (row ? neighborRow(row, columns, metadata) : queryRow(query, columns, metadata));
+  function show(neighbors, rest, query) {
+    if (!neighbors.length) return fill(body, note("There is no answer to explain."));
+    const features = columnsOf(model, neighbors);
+    const facts = "adjustment" in neighbors[0] ? [...FACTS, ADJUSTMENT] : FACTS;
     fill(
       body,
-      note(explanation(model, all.length)),
-      longTable("Neighbors", edits ? [...headings, h("span.unseen", "Actions")] : headings, [null, ...neighbors], draw),
+      features.length > 0 && note(legend(model, features)),
+      rowTable("Neighbors", { model, palette }, neighbors, { facts, features, decorate, actions, query }),
+      rest &&
+        note(`Not shown: ${counted(rest.n_neighbors, "farther neighbor")}, with ${percent(rest.weight)} of the vote.`),
     );
   }
 
-  function queryRow(query, columns, metadata) {
-    const values = columns.map((name) => h("td", Object.hasOwn(query, name) && featureValue(query[name])));
-    const blanks = (length) => Array.from({ length }, () => h("td"));
-    return h(
-      "tr.query",
-      h("th", { scope: "row" }, "Your row"),
-      blanks(3),
-      values,
-      blanks(metadata.length),
-      edits && h("td.edits"),
-    );
-  }
-
-  function neighborRow(row, columns, metadata) {
-    const action = (verb, edit) => button(verb, () => edit(row), { "aria-label": `${verb} row ${row.id}` });
-    return h(
-      "tr",
-      h("th", { scope: "row" }, cell(row.id)),
-      h("td", palette.tag(row.label)),
-      h("td", amount(row.distance)),
-      h("td", percent(row.weight)),
-      columns.map((name) => valueCell(row, name)),
-      metadata.map((name) => h("td.muted", cell(row.metadata[name]))),
-      edits && h("td.edits", action("Correct", edits.correct), action("Delete", edits.remove)),
-    );
+  function decorate(row, name, value) {
+    const [share, words] = [own(row.contributions, name), own(row.shared_words, name)];
+    if (share === undefined) return value;
+    if (!model.text.includes(name))
+      return h("div.share", h("span", value), h("small", wholePercent(share)), meter(share));
+    const remarks = [
+      model.n_features > 1 && `${wholePercent(share)} of the distance`,
+      words?.length && `shared words: ${words.join(", ")}`,
+    ];
+    return [h("p", value), h("small", remarks.filter(Boolean).join(" · "))];
   }
 
   return { element: card("Nearest neighbors", body), body, show };
 }
 
-/** Under a projection the shares belong to components, which get columns beside the features. */
-const columnsOf = (model, [first]) => [
-  ...new Set([...model.features.map(({ name }) => name), ...Object.keys(first.contributions)]),
-];
-
-const shareOf = (row, name) => (Object.hasOwn(row.contributions, name) ? row.contributions[name] : null);
-
-function weightiest(columns, neighbors) {
-  const totals = columns.map((name) => [sum(neighbors.map((row) => shareOf(row, name) ?? 0)), name]);
-  return totals
-    .sort(([a], [b]) => b - a)
-    .slice(0, MOST_COLUMNS)
-    .map(([, name]) => name);
+/** Components and the guide have shares too, and get columns beside the features. Many go by their shares. */
+function columnsOf(model, neighbors) {
+  const shared = Object.keys(neighbors[0].contributions).filter((name) => !model.text.includes(name));
+  const columns = [...new Set([...tabular(model), ...shared])];
+  if (columns.length <= MOST_COLUMNS) return columns;
+  const totals = new Map(columns.map((name) => [name, sum(neighbors.map((row) => own(row.contributions, name) ?? 0))]));
+  return columns.sort((a, b) => totals.get(b) - totals.get(a));
 }
 
-function valueCell(row, name) {
-  const [share, value] = [shareOf(row, name), Object.hasOwn(row.features, name) && featureValue(row.features[name])];
-  if (share === null) return h("td", value);
-  return h("td", h("div.share", h("span", value), h("small", `${Math.round(100 * share)}%`), meter(share)));
-}
-
-function explanation(model, nColumns) {
-  const shares = `Each bar is that ${model.projection ? "component" : "feature"}'s share of the distance to your row.`;
-  return nColumns > MOST_COLUMNS ? `${shares} Shown are the ${MOST_COLUMNS} largest of ${count(nColumns)}.` : shares;
+function legend(model, columns) {
+  return [
+    `Each bar is that ${model.projection ? "component" : "feature"}'s share of the distance to your row. `,
+    columns.includes(GUIDE) && `${GUIDE} is how differently the learned distance scores the two rows. `,
+    columns.length > MOST_COLUMNS && `Shown are the ${MOST_COLUMNS} largest of ${count(columns.length)}.`,
+  ];
 }

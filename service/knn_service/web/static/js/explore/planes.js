@@ -10,8 +10,8 @@ const PRECISION = 1 / 2000;
 const JITTER = 0.6;
 
 /** Two features, or one with `second` left out, in which case rows are spread out upwards only to be told apart. */
-export function featurePlane(features, first, second) {
-  const [x, y] = [axisOf(first), second ? axisOf(second) : bareAxis()];
+export function featurePlane(features, first, second, query) {
+  const [x, y] = [axisOf(first, query), second ? axisOf(second, query) : bareAxis()];
   const others = features.filter((feature) => feature !== first && feature !== second);
   return withBounds({
     x,
@@ -75,7 +75,7 @@ function withBounds(plane) {
   return { ...plane, bounds };
 }
 
-const axisOf = (feature) => (isNumeric(feature) ? numberAxis(feature) : categoryAxis(feature));
+const axisOf = (feature, query) => (isNumeric(feature) ? numberAxis(feature) : categoryAxis(feature, query));
 const spanOf = ({ low, high }) => high - low || Math.abs(low) || 1;
 
 /** A missing number is drawn at the median, where the model puts it too. */
@@ -99,18 +99,31 @@ function numberAxis(feature) {
   };
 }
 
-/** A band for each category. Past the limit, the last band holds all the rarer ones and stands for the first of them. */
-function categoryAxis({ name, place, categories }) {
-  const shown = categories.slice(0, MOST_CATEGORIES);
-  const [texts, last] = [shown.map(cell), shown.length - 1];
-  const tickText = (band) => (band === last && categories.length > shown.length ? "others" : shorten(texts[band], 14));
-  const afterBuildTicks = (scale) => (scale.ticks = shown.map((_, value) => ({ value })));
+const keyOf = (category) => (category === null ? null : String(category));
+
+/** A band for each common category, one for all the others, and one for the query's if it is none of the common ones. */
+function categoryAxis({ name, place, categories, n_categories, missing }, query) {
+  const common = categories.slice(0, MOST_CATEGORIES);
+  const hasOthers = common.length < n_categories + (missing > 0);
+  const isCommon = common.map(keyOf).includes(keyOf(query[place]));
+  const named = isCommon ? common : [...common, query[place]];
+  const keys = named.map(keyOf);
+  const other = categories.find((category) => !keys.includes(keyOf(category))) ?? "other";
+  const [values, names] = hasOthers
+    ? [
+        [...named, other],
+        [...named.map(cell), "others"],
+      ]
+    : [named, named.map(cell)];
+  const bandOf = (category) => (keys.includes(keyOf(category)) ? keys.indexOf(keyOf(category)) : named.length);
+  const afterBuildTicks = (scale) => (scale.ticks = names.map((_, value) => ({ value })));
+  const ticks = { callback: (band) => shorten(names[band], 14), maxTicksLimit: names.length };
   return {
-    ...bands(name, shown.length),
-    scaleOptions: { afterBuildTicks, ticks: { callback: tickText, maxTicksLimit: MOST_CATEGORIES } },
-    locate: (values, offset) =>
-      (texts.includes(cell(values[place])) ? texts.indexOf(cell(values[place])) : last) + offset,
-    moved: (values, position) => values.with(place, shown[Math.max(0, Math.min(last, Math.round(position)))]),
+    ...bands(name, names.length),
+    names,
+    scaleOptions: { afterBuildTicks, ticks },
+    locate: (row, offset) => bandOf(row[place]) + offset,
+    moved: (row, position) => row.with(place, values[Math.max(0, Math.min(values.length - 1, Math.round(position)))]),
   };
 }
 

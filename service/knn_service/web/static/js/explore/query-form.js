@@ -6,40 +6,35 @@ import { card, field, form, inPortions, note, primaryButton } from "../parts.js"
 const FIRST_FIELDS = 12;
 const MOST_SUGGESTIONS = 200;
 
-/** `onChange` gets all the values whenever one is entered. `show(values)` fills the inputs in. */
-export function createQueryForm(features, initial, onChange) {
-  const [grid, inputs] = [h("div.fields"), []];
-  let values = initial;
+/** Each keystroke goes to `memory.query` at once. `show()` fills the inputs in from there. */
+export function createQueryForm(features, memory, { onType, onEnter, onSubmit }) {
+  const [grid, inputs] = [h("div.fields"), new Map()];
+  const showIn = (input, place) => (input.value = memory.query[place] ?? "");
 
-  function enter({ place, ...feature }) {
-    if (!inputs[place].reportValidity()) return;
-    values = values.with(place, read(feature, inputs[place].value));
-    onChange(values);
+  function draw(feature) {
+    const oninput = () => {
+      memory.query = memory.query.with(feature.place, read(feature, input.value));
+      onType();
+    };
+    const onchange = () => input.validity.valid && onEnter();
+    const isText = feature.type === "text";
+    const input = isText ? h("textarea", { rows: 4, onkeydown }) : h("input", attributesOf(feature));
+    inputs.set(feature.place, Object.assign(input, { oninput, onchange }));
+    showIn(input, feature.place);
+    return h(isText ? "div.wide" : "div", field(feature.name, input), !isText && suggestions(feature));
   }
 
-  function draw(feature, place) {
-    inputs[place] = h("input", {
-      ...attributesOf(feature),
-      value: String(values[place] ?? ""),
-      onchange: () => enter(feature),
-    });
-    return h("div", field(feature.name, inputs[place]), suggestions(feature));
-  }
-
-  function show(next) {
-    values = next;
-    inputs.forEach((input, place) => (input.value = values[place] ?? ""));
-  }
-
-  const more = inPortions(grid, features, draw, FIRST_FIELDS);
+  const textsFirst = features.toSorted((a, b) => (b.type === "text") - (a.type === "text"));
+  const more = inPortions(grid, textsFirst, draw, FIRST_FIELDS);
   const actions = h("div.actions", note("Leave a value empty if it is missing."), primaryButton("Predict"));
-  return {
-    element: card(
-      "Your row",
-      form(() => onChange(values), grid, more, actions),
-    ),
-    show,
-  };
+  return { element: card("Your row", form(onSubmit, grid, more, actions)), show: () => inputs.forEach(showIn) };
+}
+
+/** Enter predicts, as in the other fields. With Shift it starts a line. */
+function onkeydown(event) {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  event.target.form.requestSubmit();
 }
 
 function attributesOf({ type, place }) {

@@ -18,7 +18,7 @@ function centers({ min, max }, count) {
   return Array.from({ length: count }, (_, place) => min + ((place + 0.5) * (max - min)) / count);
 }
 
-/** The rows to predict, top left first, and a `key` that is the same for grids with the same answers. */
+/** The rows to predict, top left first, a `frame` that is the same for the same axes, and a `key` for the same answers. */
 export function gridOver(model, plane, query, settings) {
   const [{ x, y }, budget] = [plane.bounds(query), cellBudget(model, settings.k ?? model.k)];
   const width = plane.x.cells ?? Math.ceil(Math.sqrt(budget * ASPECT));
@@ -27,6 +27,7 @@ export function gridOver(model, plane, query, settings) {
     centers(y, height)
       .reverse()
       .flatMap((up) => centers(x, width).map((right) => plane.moved(query, right, up)));
-  const key = stringify([plane.x.title, plane.y.title, x, y, plane.moved(query, x.min, y.min), settings]);
-  return { x, y, width, height, rows, key, smooth: !plane.x.cells && !plane.y.cells };
+  const frame = stringify([plane.x, plane.y].map(({ title, names }) => [title, names]));
+  const key = stringify([frame, x, y, plane.moved(query, x.min, y.min), settings]);
+  return { x, y, width, height, rows, frame, key, smooth: !plane.x.cells && !plane.y.cells };
 }

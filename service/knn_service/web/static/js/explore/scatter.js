@@ -8,7 +8,7 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowD
 const DESCRIPTION = "Scatter plot of the rows. Arrow keys move your row; its neighbors are in the table below.";
 
 /** `show({plane, query, neighbors, regions})` draws what it is given and keeps the rest. `onMove` gets new values. */
-export function createScatter({ sample, palette, signal, onMove }) {
+export function createScatter({ sample, palette, signal, memory, onMove }) {
   const canvas = h("canvas", { tabindex: 0, role: "application", "aria-label": DESCRIPTION, onkeydown });
   const scene = { neighbors: [] };
   let chart;
@@ -16,7 +16,7 @@ export function createScatter({ sample, palette, signal, onMove }) {
   function onkeydown(event) {
     if (!ARROWS[event.key]) return;
     event.preventDefault();
-    const { plane, query } = scene;
+    const [{ plane }, { query }] = [scene, memory];
     const [{ x, y }, [right, up]] = [plane.locate(query), ARROWS[event.key]];
     onMove(plane.moved(query, x + right * plane.x.step, y + up * plane.y.step));
   }
@@ -24,7 +24,7 @@ export function createScatter({ sample, palette, signal, onMove }) {
   function onClick({ x, y }, [hit]) {
     const row = hit && chart.data.datasets[hit.datasetIndex].data[hit.index].row;
     const { scales } = chart;
-    onMove(row?.values ?? scene.plane.moved(scene.query, scales.x.getValueForPixel(x), scales.y.getValueForPixel(y)));
+    onMove(row?.values ?? scene.plane.moved(memory.query, scales.x.getValueForPixel(x), scales.y.getValueForPixel(y)));
   }
 
   function configure() {

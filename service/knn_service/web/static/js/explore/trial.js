@@ -1,27 +1,29 @@
 // Settings to try. They reach the stored model only when they are applied.
 
-import { call, modelPath, unchanged } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count, setting } from "../format.js";
-import { attemptOnce, button, field, note, primaryButton, select } from "../parts.js";
+import { trySetting } from "../memory.js";
+import { button, field, note, select, slider } from "../parts.js";
+import { isInEffect, SETTING_NAMES } from "../settings.js";
+import { actionButton } from "../status.js";
 
 const LARGEST_K = 50;
 const ORDERS = [1, 1.5, 2, 3, 4, 8];
 const PREVIEW_ROWS = 5000;
+const CHOICES = {
+  weights: ["uniform", "distance", "tapered"],
+  scaler: ["standard", "minmax", "robust", "none"],
+  class_weights: [null, "balanced"],
+};
 
-/** `changes` holds the settings that differ from the model's. It is updated in place before `onChange` is called. */
-export function createTrial({ model, mayWrite, onWrite }, changes, onChange) {
-  const [controls, footer, status] = [h("div.controls"), h("div.actions"), h("div")];
-  const apply = primaryButton("Apply to model", { id: "apply", onclick: () => attemptOnce(apply, status, save) });
-
-  async function save() {
-    const options = { json: changes, headers: unchanged(model), title: "Apply settings" };
-    await onWrite(await call("PATCH", modelPath(model), options), "Applied the settings.");
-  }
+/** `memory.changes` is updated before `onChange` is called. */
+export function createTrial({ model, memory, mayWrite, write }, onChange) {
+  const [{ changes }, controls, footer] = [memory, h("div.controls"), h("div.actions")];
+  const save = () => write("PATCH", "", { json: changes, title: "Apply settings" }, "Applied the settings.");
+  const [apply, status] = actionButton("Apply to model", save);
 
   function set(name, value) {
-    if (value === model[name]) delete changes[name];
-    else changes[name] = value;
+    trySetting(memory, name, value);
     drawFooter();
     onChange();
   }
@@ -34,37 +36,28 @@ export function createTrial({ model, mayWrite, onWrite }, changes, onChange) {
   }
 
   function drawFooter() {
-    const trying = Object.keys(changes).length > 0;
     const scope = model.n_rows > PREVIEW_ROWS ? ` on ${count(PREVIEW_ROWS)} of the rows` : "";
-    if (!trying) fill(footer, note("Try other settings. Nothing is stored until you apply them."));
-    else
-      fill(
-        footer,
-        note(`This is a preview${scope}. The stored model has not changed.`),
-        button("Reset", reset),
-        mayWrite && apply,
-      );
+    const threshold = "threshold" in changes ? `, with the threshold ${setting(changes.threshold)}` : "";
+    if (!Object.keys(changes).length) fill(footer, note("Try other settings. Nothing is stored until you apply them."));
+    else fill(footer, note(`This is a preview${scope}${threshold}.`), button("Reset", reset), mayWrite && apply);
     fill(status);
   }
 
+  function control(name) {
+    const [title, current, onInput] = [
+      SETTING_NAMES[name],
+      { ...model, ...changes }[name],
+      (value) => set(name, value),
+    ];
+    if (name === "k") return slider(title, neighborCounts(model, current), current, setting, onInput);
+    if (name === "p") return slider(title, orders(model, current), current, setting, onInput);
+    const choices = CHOICES[name].map((value) => [value, setting(value)]);
+    return field(title, select(choices, current, onInput));
+  }
+
   function draw() {
-    const current = { ...model, ...changes };
-    const choice = (name, title, values) =>
-      field(
-        title,
-        select(
-          values.map((value) => [value, value]),
-          current[name],
-          (value) => set(name, value),
-        ),
-      );
-    fill(
-      controls,
-      slider("Neighbors, k", neighborCounts(model), current.k, (k) => set("k", k)),
-      model.metric === "minkowski" && slider("Distance order, p", orders(model), current.p, (p) => set("p", p)),
-      choice("weights", "Vote weights", ["uniform", "distance", "tapered"]),
-      choice("scaler", "Scaler", ["standard", "minmax", "robust", "none"]),
-    );
+    const offered = ["k", "p", ...Object.keys(CHOICES)].filter((name) => isInEffect(model, name));
+    fill(controls, offered.map(control));
     drawFooter();
   }
 
@@ -72,23 +65,10 @@ export function createTrial({ model, mayWrite, onWrite }, changes, onChange) {
   return h("div.trial", { role: "group", "aria-label": "Try settings" }, controls, footer, status);
 }
 
-const including = (values, own) => [...new Set([...values, own])].sort((a, b) => a - b);
-const orders = ({ p }) => [...(p === "inf" ? ORDERS : including(ORDERS, p)), "inf"];
-const neighborCounts = ({ k, n_rows }) =>
-  including(
-    Array.from({ length: Math.min(LARGEST_K, n_rows) }, (_, place) => place + 1),
-    k,
-  );
+const ascending = (...values) => [...new Set(values.filter(Number.isFinite))].sort((a, b) => a - b);
+const orders = ({ p }, current) => [...ascending(...ORDERS, p, current), "inf"];
 
-function slider(name, values, current, onInput) {
-  const input = h("input", { type: "range", min: 0, max: values.length - 1, value: values.indexOf(current) });
-  const [element, shown] = [field(name, input), h("b")];
-  const display = () => (shown.textContent = input.ariaValueText = setting(values[input.value]));
-  input.addEventListener("input", () => {
-    display();
-    onInput(values[input.value]);
-  });
-  display();
-  element.firstChild.append(shown);
-  return element;
+function neighborCounts({ k, n_rows }, current) {
+  const counts = Array.from({ length: Math.min(LARGEST_K, n_rows) }, (_, place) => place + 1);
+  return ascending(...counts, k, current);
 }

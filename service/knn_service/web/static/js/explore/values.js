@@ -3,7 +3,7 @@
 export const DAY_S = 86_400;
 const [FIRST_DATE_MS, LAST_DATE_MS] = [Date.parse("0001-01-01"), Date.parse("9999-12-31")];
 
-export const isNumeric = (feature) => feature.type !== "category";
+export const isNumeric = (feature) => !["category", "text"].includes(feature.type);
 
 /** The row with its `values` in the order of the model's features. */
 export const withValues = (model, row) => ({ ...row, values: model.features.map(({ name }) => row.features[name]) });

@@ -7,31 +7,29 @@ import { paletteOf } from "../palette.js";
 import { note, table } from "../parts.js";
 
 const MOST_LABELS = 12;
+const LONGEST_HEADINGS = 30; // letters in all, past which labels go by number
 
 export function confusion(model, { confusion: { labels, matrix } }) {
   const [palette, shown] = [paletteOf(model), mostConfused(matrix)];
-  const row = (truth) => {
-    const total = sum(matrix[truth]);
+  const [names, tags] = [shown.map((place) => cell(labels[place])), shown.map((place) => palette.tag(labels[place]))];
+  const isNumbered = names.join("").length > LONGEST_HEADINGS;
+  const numbers = () => names.map((title, place) => h("span", { title }, place + 1));
+  const row = (heading, place) => {
+    const [truth, total] = [shown[place], sum(matrix[shown[place]])];
     const cells = shown.map((guess) => countCell(matrix[truth][guess], total, truth === guess));
-    return h(
-      "tr",
-      h("th", { scope: "row" }, palette.tag(labels[truth])),
-      cells,
-      h("td.muted", total ? percent(matrix[truth][truth] / total) : "–"),
-    );
+    const recall = h("td.muted", total ? percent(matrix[truth][truth] / total) : "–");
+    return h("tr", h("th", { scope: "row" }, heading), cells, recall);
   };
-  const scope =
-    shown.length < labels.length && ` Shown are the ${shown.length} most confused of ${count(labels.length)} labels.`;
+  const headings = isNumbered ? ["True", ...numbers(), "Recall"] : ["True label", ...names, "Recall"];
+  const scope = ` Shown are the ${shown.length} most confused of ${count(labels.length)} labels.`;
   return [
-    note("A row for each true label, and a column for each predicted one.", scope),
-    h(
-      "div.confusion",
-      table(
-        "Confusion",
-        ["True label", ...shown.map((place) => cell(labels[place])), "Recall"],
-        h("tbody", shown.map(row)),
+    note("A row for each true label, and a column for each predicted one.", shown.length < labels.length && scope),
+    h("div.confusion", table("Confusion", headings, h("tbody", (isNumbered ? numbers() : tags).map(row)))),
+    isNumbered &&
+      h(
+        "ol.key",
+        tags.map((tag) => h("li", tag)),
       ),
-    ),
   ];
 }
 

@@ -1,9 +1,13 @@
-// Whether nearness still means something in a model's space.
+// Whether nearness still means something in a model's space, and which features it rests on.
 
 import { sum } from "../explore/values.js";
 import { h } from "../dom.js";
 import { amount, count, percent } from "../format.js";
-import { figure, note } from "../parts.js";
+import { figure, inPortions, meter, note } from "../parts.js";
+import { reworded } from "../wording.js";
+import { usualObjective } from "./scores.js";
+
+const FIRST_FEATURES = 10;
 
 const rough = (value) => amount(value === null ? null : Number(value.toPrecision(3)));
 
@@ -21,7 +25,17 @@ export function diagnostics(found) {
     variance.length > 2 && note(inPlane),
     h(
       "ul.advice",
-      found.advice.map((sentence) => h("li", sentence)),
+      found.advice.map((sentence) => h("li", reworded(sentence))),
     ),
   ];
+}
+
+export function importance(model, found) {
+  const [{ title, text }, list] = [usualObjective(model), h("ul.bars")];
+  const ranked = Object.entries(found.importance).sort(([, a], [, b]) => b - a);
+  const share = (lost) => (lost > 0 ? lost / ranked[0][1] : 0);
+  const line = ([name, lost]) =>
+    h("li", h("span.tag", h("span", name)), h("small"), h("b", text(lost)), meter(share(lost)));
+  const about = note(`${title} that is lost without each. Below zero, the feature does harm.`);
+  return [about, list, inPortions(list, ranked, line, FIRST_FEATURES)];
 }

@@ -1,63 +1,69 @@
 // An evaluation's figures, and its score at each k.
 
-import { color, createChart, scale } from "../charts.js";
+import { createChart, markedLine, scale } from "../charts.js";
 import { h } from "../dom.js";
-import { amount, count, percent } from "../format.js";
-import { figure, note, warnings } from "../parts.js";
+import { amount, count, fraction, percent } from "../format.js";
+import { figure, note } from "../parts.js";
+import { warnings } from "../status.js";
 
-export const scoreName = (model) => (model.classes ? "Accuracy" : "R²");
-export const scoreText = (model, score) => (model.classes ? percent(score) : amount(Number(score.toFixed(3))));
+const decimal = (score) => String(fraction(score));
+
+/** What a model can be tuned for, each with its name and the way to show it. */
+export const OBJECTIVES = {
+  accuracy: { title: "Accuracy", text: percent, ofClasses: true },
+  balanced_accuracy: { title: "Balanced accuracy", text: percent, ofClasses: true },
+  auc: { title: "AUC", text: decimal, ofClasses: true },
+  f1: { title: "F1", text: decimal, ofClasses: true },
+  log_loss: { title: "Log loss", text: amount, ofClasses: true },
+  r2: { title: "R²", text: decimal, ofClasses: false },
+  mae: { title: "MAE", text: amount, ofClasses: false },
+};
+
+export const usualObjective = (model) => OBJECTIVES[model.classes ? "accuracy" : "r2"];
 
 export function scores(result) {
-  const figures = result.per_class ? classFigures(result) : amountFigures(result);
+  const score = (name, remark) =>
+    name in result && figure(OBJECTIVES[name].title, OBJECTIVES[name].text(result[name]), remark);
+  const figures = result.per_class
+    ? [
+        score("accuracy", `against ${percent(result.baseline_accuracy)} by always answering the commonest class`),
+        figure("Mistakes", count(Math.round((1 - result.accuracy) * result.n_rows)), "rows predicted wrong"),
+        score("balanced_accuracy", "with every class counting alike"),
+        score("auc", "1 ranks every row right, and 0.5 is chance"),
+      ]
+    : [
+        score("r2", "of the labels' variance explained"),
+        figure("RMSE", amount(result.rmse), `against ${amount(result.baseline_rmse)} by always answering the mean`),
+        score("mae", "the mean absolute error"),
+      ];
   return [
     h("dl.figures", figures, figure("Rows scored", count(result.n_rows), result.method)),
     warnings(result.warnings),
   ];
 }
 
-function classFigures({ accuracy, baseline_accuracy, n_rows }) {
-  return [
-    figure("Accuracy", percent(accuracy), "of rows predicted right"),
-    figure("Baseline", percent(baseline_accuracy), "by always answering the commonest class"),
-    figure("Mistakes", count(Math.round((1 - accuracy) * n_rows)), "rows predicted wrong"),
-  ];
-}
+export function scoreCurve(model, { scores_by_k: points }, signal) {
+  const { title, text } = usualObjective(model);
+  const best = points.reduce((leader, each) => (each.score > leader.score ? each : leader));
+  const summary = `The ring is this model's k, ${model.k}. The best here is ${text(best.score)}, at k = ${best.k}.`;
+  const canvas = h("canvas", { role: "img", "aria-label": `${title} against k. ${summary}` });
+  const content = [note(summary), h("div.curve", canvas)];
 
-function amountFigures({ r2, rmse, mae, baseline_rmse }) {
-  return [
-    figure("R²", amount(r2), "of the labels' variance explained"),
-    figure("RMSE", amount(rmse), `against ${amount(baseline_rmse)} by always answering the mean`),
-    figure("MAE", amount(mae), "the mean absolute error"),
-  ];
-}
+  function configure() {
+    const data = points.map(({ k, score }) => ({ x: k, y: score }));
+    const line = markedLine(
+      data,
+      points.findIndex(({ k }) => k === model.k),
+    );
+    const callbacks = { title: ([{ raw }]) => `k = ${raw.x}`, label: ({ raw }) => text(raw.y) };
+    const scales = {
+      x: scale("Neighbors, k", { bounds: "data", ticks: { precision: 0 } }),
+      y: scale(title, { ticks: { callback: (score) => text(score) } }),
+    };
+    const interaction = { mode: "index", intersect: false };
+    return { data: { datasets: [line] }, options: { scales, interaction, plugins: { tooltip: { callbacks } } } };
+  }
 
-/** `draw()` is for when `content` is on the page, since a chart takes its size from there. */
-export function scoreCurve(model, { scores_by_k }, signal) {
-  const best = scores_by_k.reduce((leader, each) => (each.score > leader.score ? each : leader));
-  const summary = `The ring is this model's k, ${model.k}. The best here is ${scoreText(model, best.score)}, at k = ${best.k}.`;
-  const canvas = h("canvas", { role: "img", "aria-label": `${scoreName(model)} against k. ${summary}` });
-  const draw = () => createChart(canvas, { type: "line", signal }, () => curve(model, scores_by_k));
-  return { content: [note(summary), h("div.curve", canvas)], draw };
-}
-
-function curve(model, points) {
-  const own = (ring, dot) => points.map(({ k }) => (k === model.k ? ring : dot));
-  const line = {
-    data: points.map(({ k, score }) => ({ x: k, y: score })),
-    borderColor: color("--accent"),
-    borderWidth: 2,
-    clip: false,
-    pointRadius: own(6, 2),
-    pointBorderWidth: own(3, 1),
-    pointBorderColor: own(color("--ink"), color("--accent")),
-    pointBackgroundColor: own(color("--card"), color("--accent")),
-  };
-  const callbacks = { title: ([{ raw }]) => `k = ${raw.x}`, label: ({ raw }) => scoreText(model, raw.y) };
-  const scales = {
-    x: scale("Neighbors, k", { bounds: "data", ticks: { precision: 0 } }),
-    y: scale(scoreName(model), { ticks: { callback: (score) => scoreText(model, score) } }),
-  };
-  const interaction = { mode: "index", intersect: false };
-  return { data: { datasets: [line] }, options: { scales, interaction, plugins: { tooltip: { callbacks } } } };
+  createChart(canvas, { type: "line", signal }, configure);
+  return content;
 }

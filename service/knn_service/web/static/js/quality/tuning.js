@@ -1,20 +1,28 @@
 // Searching for better settings, and applying them.
 
-import { ApiError, call, events, latestOnly, modelPath, unchanged } from "../api.js";
+import { follow, latestOnly, modelPath } from "../api.js";
 import { fill, h } from "../dom.js";
-import { counted, setting } from "../format.js";
-import { attemptOnce, button, card, field, figure, note, primaryButton, progress, select, table } from "../parts.js";
-import { scoreName, scoreText } from "./scores.js";
+import { amount, counted, setting } from "../format.js";
+import { button, card, field, figure, longTable, note, primaryButton, select } from "../parts.js";
+import { SETTING_NAMES, weightOf } from "../settings.js";
+import { actionButton, attemptOnce, progress, warnings } from "../status.js";
+import { OBJECTIVES } from "./scores.js";
 
 const BUDGETS = [
   [5, "5 seconds"],
   [30, "30 seconds"],
   [120, "2 minutes"],
 ];
+const FIRST_CHANGES = 12;
 
-export function tuningCard(page) {
-  const { model } = page;
-  const [outcome, budget, nextSignal] = [h("div.stack"), select(BUDGETS, 30), latestOnly(page.signal)];
+/** The card is kept in the model's memory, so that a search and its result outlast the tab. */
+export const tuningCard = ({ memory, write }) => (memory.tuning ??= createCard(memory, write));
+
+function createCard(memory, write) {
+  const offered = Object.entries(OBJECTIVES).filter(([, { ofClasses }]) => ofClasses === Boolean(memory.model.classes));
+  const choices = offered.map(([name, { title }]) => [name, title]);
+  const objective = select(choices, memory.model.class_weights ? "balanced_accuracy" : choices[0][0]);
+  const [outcome, budget, nextSignal] = [h("div.stack"), select(BUDGETS, 30), latestOnly()];
   const start = primaryButton("Tune", { onclick: () => attemptOnce(start, outcome, tune) });
 
   function stop() {
@@ -24,58 +32,68 @@ export function tuningCard(page) {
   }
 
   async function tune() {
-    const bar = progress("Tuning");
-    const options = {
-      json: { time_budget_s: budget.chosen(), min_version: model.version },
+    const [{ model, scoring }, bar, { text }] = [memory, progress("Tuning"), OBJECTIVES[objective.chosen()]];
+    const json = {
+      objective: objective.chosen(),
+      time_budget_s: budget.chosen(),
+      ...scoring,
+      min_version: model.version,
+    };
+    const onProgress = ({ candidates, best_score, fraction }) =>
+      bar.show(`${counted(candidates, "setting")} tried; the best so far scores ${text(best_score)}.`, fraction);
+    fill(outcome, bar, button("Stop", stop));
+    const result = await follow("POST", modelPath(model, "tune"), {
+      json,
+      onProgress,
       signal: nextSignal(),
       title: "Tune",
-    };
-    fill(outcome, bar, button("Stop", stop));
-    for await (const { name, data } of events(modelPath(model, "tune"), options)) {
-      if (name === "result") return fill(outcome, findings(page, data));
-      if (name === "error") throw new ApiError(data.detail);
-      bar.show(
-        `${counted(data.candidates, "setting")} tried; the best so far scores ${scoreText(model, data.best_score)}.`,
-        data.fraction,
-      );
-    }
-    throw new ApiError("The connection ended before tuning did; try again.");
+    });
+    const [apply, status] = actionButton("Apply to model", () => save(result.best));
+    fill(
+      outcome,
+      findings(model, result),
+      warnings(result.warnings),
+      result.improved && [h("div.actions", apply), status],
+    );
   }
 
-  const about = note("Tries k, p, weights, scalers and learned metrics. Nothing changes until you apply the result.");
-  return card("Tuning", about, h("div.controls", field("Time limit", budget), start), outcome);
+  async function save(json) {
+    await write("PATCH", "", { json, title: "Apply tuning" }, "Applied the tuned settings.");
+    fill(outcome);
+  }
+
+  const about = note(
+    "Tries k, p, weights, scalers and the learned distance. Nothing changes until you apply the result.",
+  );
+  const controls = h("div.controls", field("Objective", objective), field("Time limit", budget), start);
+  return card("Tuning", about, controls, outcome);
 }
 
-function findings(page, result) {
-  const { model } = page;
+function findings(model, result) {
+  const { title, text } = OBJECTIVES[result.objective];
   const tried = `${counted(result.candidates.length, "setting")} tried${result.complete ? "" : " before time ran out"}`;
-  const name = result.objective === "balanced_accuracy" ? "Balanced accuracy" : scoreName(model);
-  const now = figure(`${name} now`, scoreText(model, result.current_score), tried);
-  if (!result.improved) return [h("dl.figures", now), h("p", "No other settings are really better. Keep these.")];
-  const tuned = figure("After tuning", scoreText(model, result.score), "to expect on new rows");
-  return [h("dl.figures", now, tuned), differences(model, result.best), applyButton(page, result.best)];
+  const before = figure(`${title} at version ${result.version}`, text(result.current_score), tried);
+  if (!result.improved) return [h("dl.figures", before), h("p", "No other settings are really better. Keep these.")];
+  const tuned = figure("After tuning", text(result.score), "to expect on new rows");
+  return [h("dl.figures", before, tuned), differences(model, { ...model, ...result.best })];
 }
 
 function differences(model, best) {
-  const differs = ([name, value]) => name !== "tuned" && setting(value) !== setting(model[name]);
-  const changed = Object.entries(best).filter(differs);
-  const row = ([name, value]) =>
+  const settings = Object.entries(SETTING_NAMES).map(([name, title]) => [
+    title,
+    setting(model[name]),
+    setting(best[name]),
+  ]);
+  const weights = model.features.map(({ name }) => [
+    `Weight of ${name}`,
+    ...[model, best].map((each) => amount(weightOf(each, name))),
+  ]);
+  const changed = [...settings, ...weights].filter(([, before, after]) => before !== after);
+  const row = ([name, ...values]) =>
     h(
       "tr",
       h("th", { scope: "row" }, name),
-      [model[name], value].map((each) => h("td.wrap", setting(each))),
+      values.map((value) => h("td.wrap", value)),
     );
-  return table("Changes", ["Setting", "Now", "Tuned"], h("tbody", changed.map(row)));
-}
-
-function applyButton({ model, onWrite }, best) {
-  const save = async () => {
-    const options = { json: best, headers: unchanged(model), title: "Apply tuning" };
-    await onWrite(await call("PATCH", modelPath(model), options), "Applied the tuned settings.");
-  };
-  const [status, apply] = [
-    h("div"),
-    primaryButton("Apply to model", { onclick: () => attemptOnce(apply, status, save) }),
-  ];
-  return [h("div.actions", apply), status];
+  return longTable("Changes", ["Setting", "Before", "Tuned"], changed, row, FIRST_CHANGES);
 }

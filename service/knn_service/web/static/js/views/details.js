@@ -4,15 +4,16 @@ import { h } from "../dom.js";
 import { DAY_S, fromNumber } from "../explore/values.js";
 import { amount, bytes, count, counted, listing, setting } from "../format.js";
 import { paletteOf } from "../palette.js";
-import { card, inPortions, longTable, note, warnings } from "../parts.js";
-
-const SETTINGS = ["task", "k", "p", "metric", "weights", "scaler", "feature_weights", "class_weights", "projection"];
+import { card, inPortions, longTable, note } from "../parts.js";
+import { isInEffect, SETTING_NAMES, weightOf } from "../settings.js";
+import { warnings } from "../status.js";
 
 export function detailsTab({ model }) {
+  const cautions = warnings(model.warnings);
   return h(
     "div.split",
-    h("div.stack", model.warnings.length > 0 && card("Warnings", warnings(model.warnings)), features(model)),
-    h("div.stack", model.classes && classes(model), settings(model)),
+    h("div.stack", cautions && card("Warnings", cautions), features(model)),
+    h("div.stack", settings(model), model.classes && classes(model)),
   );
 }
 
@@ -21,26 +22,26 @@ function features(model) {
     ["Kept and not measured", model.metadata],
     ["Ignored", model.ignore],
   ].filter(([, names]) => names.length);
+  const headings = ["Feature", "Type", "Missing", "Center", "Scale", "Weight"];
   return card(
     "Features",
-    longTable("Features", ["Feature", "Type", "Missing", "Center", "Scale"], model.features, featureRow),
-    others.map(([title, names]) => note(`${title}: ${listing(names, 20)}.`)),
+    longTable("Features", headings, model.features, (feature) => featureRow(model, feature)),
+    others.map(([title, names]) => note(`${title}: ${listing(names, 200)}.`)),
   );
 }
 
-function featureRow(feature) {
+function featureRow(model, feature) {
   const { name, type, missing, center, scale } = feature;
-  const cells = {
-    number: () => ["number", count(missing), amount(center), amount(scale)],
-    datetime: () => ["date", count(missing), fromNumber(feature, center, DAY_S), `${amount(scale / DAY_S)} days`],
-    ordered: () => [`ordered: ${listing(feature.order.map(String), 8)}`, count(missing), amount(center), amount(scale)],
-    category: () => [counted(feature.n_categories, "category", "categories"), count(missing), "–", "–"],
-  };
-  return h(
-    "tr",
-    h("th", { scope: "row" }, name),
-    cells[type]().map((text) => h("td", text)),
-  );
+  const scaling = () => [amount(center, scale / 100), amount(scale)];
+  const [kind, ...scaled] = {
+    number: () => ["number", ...scaling()],
+    datetime: () => ["date", fromNumber(feature, center, DAY_S), `${amount(scale / DAY_S)} days`],
+    ordered: () => [`ordered: ${listing(feature.order.map(String), 8)}`, ...scaling()],
+    category: () => [counted(feature.n_categories, "category", "categories"), "–", "–"],
+    text: () => [`text, by ${model.text_encoder}`, "–", "–"],
+  }[type]();
+  const cells = [kind, count(missing), ...scaled, amount(weightOf(model, name))].map((text) => h("td", text));
+  return h("tr", h("th", { scope: "row" }, name), cells);
 }
 
 function classes(model) {
@@ -50,16 +51,15 @@ function classes(model) {
 }
 
 function settings(model) {
+  const inEffect = Object.entries(SETTING_NAMES).filter(([name]) => isInEffect(model, name));
   const facts = [
-    ...SETTINGS.map((name) => [name, setting(model[name])]),
-    ["memory", bytes(model.memory_bytes)],
-    ["updated", new Date(model.updated_at).toLocaleString()],
+    ["Label", model.label_column ?? "sent beside the rows"],
+    ["Row ids", model.id_column],
+    ["Row weights", model.weight_column],
+    ...inEffect.map(([name, title]) => [title, setting(model[name])]),
+    ["Memory", bytes(model.memory_bytes)],
+    ["Updated", new Date(model.updated_at).toLocaleString()],
   ];
-  return card(
-    "Settings",
-    h(
-      "dl.facts",
-      facts.map(([name, value]) => [h("dt", name), h("dd", value)]),
-    ),
-  );
+  const line = ([name, value]) => value && [h("dt", name), h("dd", value)];
+  return card("Settings", h("dl.facts", facts.map(line)));
 }

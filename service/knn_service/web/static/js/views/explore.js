@@ -1,107 +1,106 @@
 // The tab on which a row is typed or picked, and its prediction is explained.
 
-import { call, latestOnly, modelPath } from "../api.js";
-import { fill, h } from "../dom.js";
+import { latestOnly } from "../api.js";
+import { afterPress, h } from "../dom.js";
 import { createAnswer } from "../explore/answer.js";
-import { editsOf } from "../explore/edits.js";
 import { createMap } from "../explore/map.js";
 import { createNeighbors } from "../explore/neighbors.js";
 import { createQueryForm } from "../explore/query-form.js";
 import { createTrial } from "../explore/trial.js";
 import { fromNumber, isNumeric, named, profile, withValues } from "../explore/values.js";
 import { paletteOf } from "../palette.js";
-import { attempt, card, note } from "../parts.js";
+import { card } from "../parts.js";
+import { attempt, reveal } from "../status.js";
 
 const MOST_ROWS = 1500;
 const MOST_SAMPLED_VALUES = 120_000;
 const FEW_FEATURES = 12;
+const FEW_TEXTS = 100;
 
+/** `memory.query` is the row that is on screen. Only the user changes it. */
 export async function exploreTab(page) {
-  const { model, memory, mayWrite, signal } = page;
-  const sample = (await (mayWrite ? sampleOf(page) : centralRows(page))).map((row) => withValues(model, row));
-  const [features, palette, changes, nextSignal] = [
-    profile(model, sample),
-    paletteOf(model, sample),
-    {},
-    latestOnly(signal),
-  ];
+  const { model, memory, mayList, mayJudge, signal } = page;
+  const sample = (await (mayList ? sampleOf(page) : centralRows(page))).map((row) => withValues(model, row));
+  const [features, palette, nextSignal] = [profile(model, sample), paletteOf(model, sample), latestOnly(signal)];
+  const isTrying = () => Object.keys(memory.changes).length > 0;
   memory.query ??= firstQuery(model, features, sample);
 
-  const predict = predictor(model, changes);
-  const answer = createAnswer(model, palette);
-  const neighbors = createNeighbors(model, palette, mayWrite ? editsOf(page) : null);
-  const queryForm = createQueryForm(features, memory.query, setQuery);
-  const map = mayWrite && createMap(page, { sample, features, palette, changes, predict, onMove: setQuery });
+  const answer = createAnswer(memory, palette);
+  const neighbors = createNeighbors(page, palette);
+  const queryForm = createQueryForm(features, memory, { onType: outdate, onEnter: update, onSubmit: updateAndReveal });
+  const map = mayList && !model.text.length && createMap(page, { sample, features, palette, predict, onMove: move });
 
-  function setQuery(values) {
+  /** Asks the stored model while no setting is being tried, and a preview of it otherwise. */
+  function predict(json, options) {
+    if (!isTrying()) return page.read("POST", "predict", { json, ...options });
+    return page.read("POST", "preview", { json: { ...json, settings: memory.changes }, ...options });
+  }
+
+  function move(values) {
     memory.query = values;
-    queryForm.show(values);
-    update("Predict");
+    queryForm.show();
+    update();
   }
 
-  async function update(title) {
-    const row = named(model, memory.query);
-    const current = nextSignal();
-    const request = predict({ rows: [row], probabilities: true, explain: true }, { signal: current, title });
-    answer.body.ariaBusy = "true";
-    await attempt(answer.body, () => request.then((result) => show(result, row), clearAndThrow));
-    if (!current.aborted) answer.body.ariaBusy = null;
+  function outdate() {
+    nextSignal();
+    answer.body.ariaBusy = neighbors.body.ariaBusy = "true";
   }
 
-  function show(result, row) {
-    const found = result.explanations[0].neighbors.map((each) => withValues(model, each));
-    answer.show(result, Object.keys(changes).length > 0);
-    neighbors.show(found, row);
-    if (map) map.show(memory.query, found);
+  async function update(title = isTrying() ? "Preview" : "Predict") {
+    outdate();
+    if (map) map.show();
+    const [row, current] = [named(model, memory.query), nextSignal()];
+    const asked = { rows: [row], probabilities: true, explain: true };
+    await attempt(answer.body, async () => {
+      const result = await predict(asked, { signal: current, title }).catch(clearAndThrow);
+      await afterPress();
+      current.throwIfAborted();
+      answer.show(result, isTrying());
+      explain(result.explanations[0], row);
+    });
+    if (!current.aborted) answer.body.ariaBusy = neighbors.body.ariaBusy = null;
+  }
+
+  async function updateAndReveal() {
+    await update();
+    reveal(answer.element);
+  }
+
+  function explain(explanation, row) {
+    const found = (explanation?.neighbors ?? []).map((each) => withValues(model, each));
+    neighbors.show(found, explanation?.rest, row);
+    if (map) map.show(found);
   }
 
   function clearAndThrow(error) {
-    if (error.name !== "AbortError") fill(neighbors.body, note("There is no answer to explain."));
+    if (error.name !== "AbortError") explain();
     throw error;
   }
 
-  update();
-  const trial = createTrial(page, changes, () => update(Object.keys(changes).length ? "Preview" : "Predict"));
-  const left = map
-    ? map.card(trial)
-    : card("Try settings", note("A read key may not list rows, so there is no plot."), trial);
-  return h(
-    "div.stack",
-    h("div.split.explore", left, h("div.stack", answer.element, queryForm.element)),
-    neighbors.element,
-  );
+  update(null);
+  const trial = mayJudge && createTrial(page, update);
+  const sides = map
+    ? h("div.split.explore", map.card(trial), h("div.stack", answer.element, queryForm.element))
+    : h("div.split.explore", h("div.stack", queryForm.element, trial && card("Try settings", trial)), answer.element);
+  return h("div.stack", sides, neighbors.element);
 }
 
-async function sampleOf({ model, signal }) {
-  const sample = Math.min(MOST_ROWS, Math.ceil(MOST_SAMPLED_VALUES / model.n_features));
-  const { rows } = await call("GET", modelPath(model, "rows"), {
-    query: { sample, min_version: model.version },
-    signal,
-  });
-  return rows;
+async function sampleOf({ model, read }) {
+  const sample = model.text.length ? FEW_TEXTS : Math.min(MOST_ROWS, Math.ceil(MOST_SAMPLED_VALUES / model.n_features));
+  return (await read("GET", "rows", { query: { sample } })).rows;
 }
 
-/** A read key gets no sample, so the neighbors of a made-up row show what values look like. */
-async function centralRows({ model, signal }) {
+/** Where rows cannot be listed, the neighbors of a made-up row show what values look like. */
+async function centralRows({ model, read }) {
   const guess = (feature) =>
-    isNumeric(feature) ? fromNumber(feature, feature.center + feature.scale / 10, feature.scale / 100) : "-";
+    isNumeric(feature) ? fromNumber(feature, feature.center + feature.scale / 10, feature.scale / 100) : "a";
   const json = { rows: [model.features.map(guess)], explain: true };
-  return (await call("POST", modelPath(model, "predict"), { json, signal })).explanations[0].neighbors;
+  return (await read("POST", "predict", { json })).explanations[0].neighbors;
 }
 
-/** With many features, or by angle, a row of medians resembles no real one. */
+/** With many features, with text or by angle, a row of medians resembles no real one. */
 function firstQuery(model, features, sample) {
-  const real = features.length > FEW_FEATURES || model.metric === "cosine";
+  const real = features.length > FEW_FEATURES || model.metric === "cosine" || model.text.length;
   return real ? sample[0].values : features.map(({ typical }) => typical);
-}
-
-/** Asks the stored model while no setting is being tried, and a preview of it otherwise. */
-function predictor(model, changes) {
-  return (body, options) => {
-    const [route, extra] = Object.keys(changes).length ? ["preview", { settings: changes }] : ["predict", {}];
-    return call("POST", modelPath(model, route), {
-      json: { ...body, ...extra, min_version: model.version },
-      ...options,
-    });
-  };
 }

@@ -1,108 +1,76 @@
 // The first view: a place to drop a table, the example, and the stored models.
 
-import { call, upload } from "../api.js";
+import { addressOf } from "../addresses.js";
+import { call, modelPath } from "../api.js";
 import { fill, h } from "../dom.js";
+import { dropZone, takingDrops } from "../files/picking.js";
 import { counted, setting } from "../format.js";
-import { attemptOnce, button, note, primaryButton } from "../parts.js";
-import { addressOf, startAt } from "./model.js";
-import { uploadView } from "./upload.js";
+import { memoryOf } from "../memory.js";
+import { chips, field, inPortions, note } from "../parts.js";
+import { actionButton } from "../status.js";
+import { startDraft } from "./upload.js";
 
-const EXAMPLE = { id: "penguins", label_column: "species", metadata: "year", k: 7 };
+const EXAMPLE = { id: "penguins" };
+const EXAMPLE_FIELDS = { label_column: "species", metadata: "year", k: 7 };
 // A penguin between the species, so that the first vote is a divided one.
 const EXAMPLE_ROW = ["Biscoe", 46.5, 17.8, 206, 4550, "male"];
-const CONFLICT = 409;
+const EXISTS = 412;
+const LONGEST_PAGE = 10_000;
+const FEW_MODELS = 8;
+const PITCH =
+  "Give it a table with a column to predict. " +
+  "Each answer comes from the most similar rows, and you see which they are and why they are near.";
 
-export async function homeView(page) {
-  const listed = await call("GET", "models", { signal: page.signal });
-  const view = h("div.home");
-  const onFile = (file) => fill(view, uploadView(page, file)).querySelector("h1").focus();
-  return fill(
-    view,
-    h("div.hero", introduction(page, listed.models), page.mayWrite && dropZone(onFile)),
-    modelList(page, listed),
-  );
-}
-
-function introduction(page, models) {
-  const status = h("div");
-  const start = primaryButton("Try the penguins example", {
-    onclick: () => attemptOnce(start, status, () => openExample(page, models)),
-  });
-  return h(
+export async function homeView({ mayWrite, signal }) {
+  const introduction = h(
     "div.introduction",
     h("h1", "Predictions that show their reasons"),
-    h(
-      "p",
-      "Give it a table with a column to predict. Each answer comes from the most similar rows, and you see which they are and why they are near.",
-    ),
-    page.mayWrite ? start : note("This key may look, predict and evaluate. Fitting a model needs the API key."),
-    status,
+    h("p", PITCH),
+    mayWrite
+      ? actionButton("Try the penguins example", () => openExample(signal))
+      : note("This key may look, predict and evaluate. Fitting a model needs a key that may write."),
   );
+  const hero = h("div.hero", introduction, mayWrite && dropZone("Drop a table here", startDraft));
+  const view = h("div.home", hero, modelList(await allModels(signal)));
+  return mayWrite ? takingDrops(view, startDraft) : view;
 }
 
-async function openExample({ signal }, models) {
-  if (!models.some(({ id }) => id === EXAMPLE.id)) {
-    const file = new File([await (await fetch("static/penguins.csv", { signal })).blob()], "penguins.csv");
-    const form = [["file", file], ...Object.entries(EXAMPLE)];
-    try {
-      startAt(await upload("models", { form, signal, title: "Fit" }), EXAMPLE_ROW);
-    } catch (error) {
-      if (error.status !== CONFLICT) throw error;
-    }
+async function openExample(signal) {
+  const fileFrom = new URL("static/penguins.csv", document.baseURI).href;
+  const file = new File([await (await fetch(fileFrom, { signal })).blob()], "penguins.csv");
+  const form = [["file", file], ...Object.entries(EXAMPLE_FIELDS)];
+  const options = { form, fileFrom, unquoted: { "If-None-Match": "*" }, signal, title: "Fit" };
+  try {
+    memoryOf(await call("PUT", modelPath(EXAMPLE), options)).query = EXAMPLE_ROW;
+  } catch (error) {
+    if (error.status !== EXISTS) throw error;
   }
   location.hash = addressOf(EXAMPLE);
 }
 
-function dropZone(onFile) {
-  const input = h("input.unseen", { type: "file", onchange: () => input.files[0] && onFile(input.files[0]) });
-  const highlight = (over) => (event) => {
-    event.preventDefault();
-    zone.classList.toggle("over", over);
-    if (event.type === "drop" && event.dataTransfer.files[0]) onFile(event.dataTransfer.files[0]);
-  };
-  const zone = h(
-    "label.drop-zone",
-    { ondragover: highlight(true), ondragleave: highlight(false), ondrop: highlight(false) },
-    input,
-    h("b", "Drop a table here"),
-    h("span", "or ", h("u", "choose a file")),
-    h("small", "CSV, Excel, Parquet, Arrow, JSON Lines or NumPy"),
-  );
-  return zone;
+async function allModels(signal, cursor) {
+  const { models, next_cursor } = await call("GET", "models", { query: { limit: LONGEST_PAGE, cursor }, signal });
+  return next_cursor ? [...models, ...(await allModels(signal, next_cursor))] : models;
 }
 
-function modelList({ signal }, first) {
-  const [list, status] = [h("ul.models"), h("div")];
-  let cursor;
-  const fetchMore = async () => add(await call("GET", "models", { query: { cursor }, signal }));
-  const more = button("Show more", () => attemptOnce(more, status, fetchMore));
-  function add({ models, next_cursor }) {
-    list.append(...models.map(modelTile));
-    [cursor, more.hidden] = [next_cursor, !next_cursor];
+function modelList(models) {
+  const [found, search] = [h("div.stack"), h("input", { type: "search", oninput: draw })];
+
+  function draw() {
+    const [list, sought] = [h("ul.models"), search.value.trim().toLowerCase()];
+    const matches = models.filter(({ id }) => id.toLowerCase().includes(sought));
+    if (matches.length) fill(found, list, inPortions(list, matches, modelTile, 60));
+    else fill(found, note(models.length ? "No model has that in its name." : "There are no models yet."));
   }
-  add(first);
-  return h(
-    "section.stack",
-    h("h2", "Models"),
-    first.models.length ? list : note("There are no models yet."),
-    more,
-    status,
-  );
+
+  draw();
+  const header = h("div.list-title", h("h2", "Models"), models.length > FEW_MODELS && field("Find a model", search));
+  return h("section.stack", { "aria-label": "Models" }, header, found);
 }
 
 function modelTile(model) {
   const distance = model.metric === "minkowski" ? `p = ${setting(model.p)}` : model.metric;
-  return h(
-    "li",
-    h(
-      "a.card",
-      { href: addressOf(model) },
-      h("b", model.id),
-      h("span", `${counted(model.n_rows, "row")} · ${counted(model.n_features, "feature")}`),
-      h(
-        "div.chips",
-        [model.task, `k = ${model.k}`, distance].map((text) => h("span.chip", text)),
-      ),
-    ),
-  );
+  const size = h("span", `${counted(model.n_rows, "row")} · ${counted(model.n_features, "feature")}`);
+  const facts = chips([model.task, `k = ${model.k}`, distance]);
+  return h("li", h("a.card", { href: addressOf(model) }, h("b", model.id), size, facts));
 }

@@ -2,9 +2,15 @@
 
 import { key } from "../api.js";
 import { h } from "../dom.js";
-import { field, form, note, primaryButton, problem } from "../parts.js";
+import { field, form, note, primaryButton } from "../parts.js";
+import { problem } from "../status.js";
 
-export function keyView(onEntered) {
+const REFUSALS = {
+  none: "The server does not know that key; check it and try again.",
+  predict: "That key only gets predictions through the API. This page needs one that may read or write.",
+};
+
+export function keyView(permission, onEntered) {
   const input = h("input", {
     type: "password",
     required: true,
@@ -19,8 +25,10 @@ export function keyView(onEntered) {
   return h(
     "section.card.narrow",
     h("h1", "This server needs a key"),
-    note("Enter its API key, or its read key to look and predict. The key is kept in this tab until you close it."),
-    key.get() && problem(new Error("The server does not know that key; check it and try again.")),
+    note(
+      "Enter one that may write, or a read key to look and predict. The key is kept in this tab until you close it.",
+    ),
+    key.get() && problem(new Error(REFUSALS[permission])),
     form(submit, field("Key", input), h("div.actions", primaryButton("Continue"))),
   );
 }

@@ -1,0 +1,137 @@
+// From a chosen file to a model. Its controls are made once, so that no new reading of the file loses a choice.
+
+import { call, follow, latestOnly } from "../api.js";
+import { fill, h } from "../dom.js";
+import { bytes, percent } from "../format.js";
+import { same } from "../memory.js";
+import { button, card, field, form, note, primaryButton, select } from "../parts.js";
+import { attempt, attemptOnce, progress } from "../status.js";
+import { columnTable, likelyLabel, useFields } from "./columns.js";
+import { fileButton, takingDrops } from "./picking.js";
+import { createReading } from "./reading.js";
+
+const TASKS = [
+  ["", "Inferred"],
+  ["classification", "Classification"],
+  ["regression", "Regression"],
+];
+const DISTANCES = [
+  ["learned", "Learned from the labels"],
+  ["", "Plain: all features alike"],
+  ["cosine", "Cosine, for embeddings"],
+];
+
+/** `onFitted` gets the new model's description. `stop()` ends a fit that is under way. */
+export function createDraft(firstFile, onFitted) {
+  const [nextReading, nextFit, uses] = [latestOnly(), latestOnly(), new Map()];
+  const [title, readStatus, fitStatus, columns] = [h("div.title"), h("div"), h("div.stack"), h("div.stack")];
+  const reading = createReading(() => attempt(readStatus, read));
+  const [label, task, distance] = [select([], null, drawColumns), select(TASKS, ""), select(DISTANCES, "learned")];
+  const [name, start] = [h("input", { maxlength: 64, placeholder: "generated" }), primaryButton("Fit model")];
+  const [labelField, ...settings] = [
+    field("Column to predict", label),
+    field("Task", task),
+    field("Distance", distance),
+  ];
+  const exportNote = note("This is an exported model. It brings its own rows and settings.");
+  const controls = h("div.controls", labelField, settings, field("Model name", name), start);
+  const submit = () => attemptOnce(start, fitStatus, fit);
+  const [fitCard, columnCard] = [
+    card("New model", form(submit, exportNote, controls, fitStatus)),
+    card("Columns", columns),
+  ];
+  let [file, survey, surveyed] = [null, null, null];
+
+  function choose(chosen) {
+    if (!file || name.value === modelName(file)) name.value = modelName(chosen);
+    file = chosen;
+    fill(title, h("h1", file.name), h("span.chip", bytes(file.size)));
+    reading.showFile(file);
+    attempt(readStatus, read);
+  }
+
+  async function read() {
+    const [bar, fields, signal] = [progress("Uploading"), reading.fields(), nextReading()];
+    const onUpload = (share) => bar.showUpload(share, "Reading the columns");
+    surveyed = null;
+    fill(readStatus, bar);
+    fill(fitStatus);
+    try {
+      survey = await call("POST", "columns", {
+        form: [["file", file], ...fields],
+        onUpload,
+        signal,
+        title: "List columns",
+      });
+    } catch (error) {
+      if (!signal.aborted) reading.element.open = columnCard.hidden = true;
+      throw error;
+    }
+    surveyed = fields;
+    fill(readStatus);
+    drawSurvey();
+  }
+
+  function drawSurvey() {
+    const names = survey.is_export || survey.has_labels ? [] : survey.columns.map((column) => column.name);
+    const choices = names.map((each) => [each, each]);
+    label.offer(choices, names.includes(label.chosen()) ? label.chosen() : likelyLabel(survey));
+    labelField.hidden = !names.length;
+    for (const each of [...settings, columnCard, reading.element]) each.hidden = Boolean(survey.is_export);
+    [fitCard.hidden, exportNote.hidden] = [false, !survey.is_export];
+    start.textContent = survey.is_export ? "Import model" : "Fit model";
+    reading.showSheets(survey);
+    drawColumns();
+  }
+
+  function drawColumns() {
+    fill(columns, columnTable(survey, label.chosen(), uses));
+  }
+
+  async function catchUp() {
+    const wanted = label.chosen();
+    await attempt(readStatus, read);
+    if (!surveyed) throw new Error("The file cannot be read as it is set.");
+    if (label.chosen() !== wanted) throw new Error(`There is no column ${wanted} now; check the “Column to predict”.`);
+  }
+
+  function fitFields() {
+    const own = { label_column: label.chosen(), task: task.chosen(), metric: distance.chosen() };
+    const fields = survey.is_export
+      ? []
+      : [...surveyed, ...Object.entries(own), ...useFields(survey, label.chosen(), uses)];
+    return [["file", file], ["id", name.value], ...fields].filter(([field, value]) => field && value);
+  }
+
+  async function fit() {
+    const [bar, signal] = [progress("Uploading"), nextFit()];
+    if (!same(surveyed, reading.fields())) await catchUp();
+    const onUpload = (share) => bar.showUpload(share, "Fitting");
+    const onProgress = ({ fraction }) =>
+      fraction && bar.show(`Fitting, ${percent(Math.floor(100 * fraction) / 100)}`, fraction);
+    fill(fitStatus, bar, button("Stop", stop));
+    const model = await follow("POST", "models", { form: fitFields(), onUpload, onProgress, signal, title: "Fit" });
+    fill(fitStatus);
+    onFitted(model);
+  }
+
+  function stop() {
+    nextFit();
+    fill(fitStatus);
+  }
+
+  fitCard.hidden = columnCard.hidden = true;
+  choose(firstFile);
+  const header = h("header.title", title, fileButton("Choose a file", choose));
+  return {
+    element: takingDrops(h("div.stack", header, fitCard, readStatus, reading.element, columnCard), choose),
+    stop,
+  };
+}
+
+const modelName = (file) =>
+  file.name
+    .replace(/\.[^.]*$/, "")
+    .replace(/[^\w.-]+/g, "-")
+    .replace(/^[_.-]+/, "")
+    .slice(0, 64);
