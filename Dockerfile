@@ -12,12 +12,13 @@ COPY README.md ./
 COPY openapi_examples openapi_examples
 COPY service service
 RUN /opt/uv/bin/uv sync --frozen --no-default-groups $EXTRAS --no-editable
+RUN /opt/knn/bin/python -m knn_service.precompiled
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/knn /opt/knn
 # Any uid may use a new volume. What it creates there is its own, and private.
 RUN install -d -m 1777 /data
-# Everything that is written goes to the volume. Kernels are compiled for the CPU at hand, so they are cached there too.
+# Everything that is written goes to the volume. The kernels for the CPU at hand are copied there, or else compiled.
 ENV PATH=/opt/knn/bin:$PATH \
     KNN_HOST=0.0.0.0 \
     KNN_DATABASE=sqlite:////data/knn-models.db \

@@ -15,11 +15,12 @@ import numpy as np
 import orjson
 import polars as pl
 import psycopg
-from knn_service import KNN, jit
+from knn_service import KNN
 from knn_service.predict import Predictor, SearchOptions
 from knn_service.tables import JsonRows
 
 from benchmarks import load, report
+from benchmarks.load import load_kernels
 from benchmarks.operations import table
 from tests.databases import PostgresServer
 
@@ -140,7 +141,7 @@ def main():
     parser.add_argument("folder", type=Path)
     programs = parser.parse_args().folder / "bin"
     logging.disable(logging.WARNING)
-    jit.warm_up()
+    load_kernels()
     ours = in_process(KNN(**FIELDS).fit(FRAME).model_)
     scans = numpy_scans()
     with pgvector(programs) as theirs:

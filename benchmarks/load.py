@@ -1,5 +1,6 @@
 """Servers on loopback, and load on them from wrk."""
 
+import importlib
 import io
 import re
 import subprocess
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import httpx
 import numpy as np
 import psutil
+from knn_service import jit
 
 from tests.servers import Server, environment, wait_until
 
@@ -115,3 +117,9 @@ def peak_memory(pid):
     Path(f"/proc/{pid}/clear_refs").write_text("5")
     idle = psutil.Process(pid).memory_info().rss
     yield lambda: 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) - idle
+
+
+def load_kernels():
+    """All of them, so that no timing includes the compiler."""
+    importlib.import_module("knn_service.app")
+    jit.warm_up()

@@ -11,7 +11,6 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from knn_service.jit import warm_up
 from knn_service.search import Index
 
 from benchmarks import report, workloads
@@ -174,7 +173,7 @@ def main():
     parser.add_argument("--chart", type=Path, help="draw the headline ratios into this SVG file")
     arguments = parser.parse_args()
     metrics, ks = (["2"], [10]) if arguments.quick else (list(METRICS), [10, 1, 100])
-    warm_up()
+    Index(np.eye(3)).query(np.eye(3), 1)  # so that no build is timed with the compiler
     cells = []
     report.header(
         f"ratios, one query / batch, at k = {', '.join(map(str, sorted(ks)))}", *(f"p={metric}" for metric in metrics)

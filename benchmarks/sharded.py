@@ -16,12 +16,13 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 from distributed import Client, LocalCluster
-from knn_service import KNN, jit
+from knn_service import KNN
 from knn_service.dask import ShardedKNN
 from knn_service.model import Model
 from knn_service.tables import concatenate, from_parquet
 
 from benchmarks import load, report
+from benchmarks.load import load_kernels
 from benchmarks.serving import as_json
 
 PARTITION_BYTES = 64 << 20
@@ -109,7 +110,7 @@ def main():
     parser.add_argument("--gigabytes", type=float, default=6)
     size = parser.parse_args().gigabytes * 1e9
     dask.config.set(HOLDING)
-    jit.warm_up()
+    load_kernels()
     batches = "2,000 rows, ms", "one process", "ratio"
     requests = "one row over HTTP, ms", "one process", "answers again after kill -9, s", "one row then, ms"
     report.header("table", "model, GB", "a worker's cap", "shards", "fit, s", *batches, *requests)

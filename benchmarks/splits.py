@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
-from knn_service import KNN, jit
+from knn_service import KNN
 from sklearn.model_selection import train_test_split
 
 from benchmarks import report
 from benchmarks.labeled_sets import AMOUNTS, LABEL
+from benchmarks.load import load_kernels
 
 
 @dataclass
@@ -64,5 +65,5 @@ def start(description: str) -> bool:
     quick = parser.parse_args().quick
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    jit.warm_up()
+    load_kernels()
     return quick

@@ -59,7 +59,7 @@ def _load_kernels(context: Context, owns_process: bool) -> None:
     may_listen = threading.Event()
 
     def announce() -> None:
-        log.info("Compiling the kernels for this CPU, which only the first start does; models get a 503 until then.")
+        log.info("Compiling the kernels for this CPU, which only the first start does; requests wait for that.")
         may_listen.set()
 
     def load() -> None:
@@ -67,9 +67,10 @@ def _load_kernels(context: Context, owns_process: bool) -> None:
             jit.warm_up(announce)
             if owns_process:
                 _settle_memory(context.registry)
-            context.ready = True
+            context.kernels = "ready"
             log.info("Ready to serve models.")
         except Exception as error:
+            context.kernels = "failed"
             log.error("The kernels could not be loaded, so no model can be served: %s", error)
         finally:
             may_listen.set()

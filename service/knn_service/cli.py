@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from pydantic_settings import CliApp, SettingsConfigDict
 from uvicorn.supervisors import Multiprocess
 
-from knn_service import machine
+from knn_service import machine, precompiled
 from knn_service.api.server.logs import LOGGING
 from knn_service.api.server.sockets import for_workers
 from knn_service.errors import ServiceError
@@ -37,6 +37,7 @@ def main() -> None:
     settings = _read_settings()
     for pool in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(pool, str(machine.cores()))
+    precompiled.aim_at_them()
     machine.allow_open_files()
     # uvicorn drains on SIGTERM and then passes it on to this handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -7,6 +7,8 @@ Numba compiles those again for each constant that they are passed, which `int64(
 
 import hashlib
 import os
+import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,10 +17,18 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from filelock import FileLock
+from llvmlite.binding import get_host_cpu_name
 from numba import njit, types
 from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
 
+from knn_service import precompiled
+
+PACKAGE = Path(__file__).parent
+COMPLETE = "complete"  # a file that says that the cache has all the server's kernels
+LOCK = "lock"
 _KERNELS: list["Kernel"] = []
 
 _INNER: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -34,25 +44,34 @@ def given(dtype: Any, dimensions: int = 1) -> types.Array:
 
 
 @cache
-def _cache_folder(package: Path) -> str:
-    """A folder of this user's own, since cached kernels are code.
-
-    Numba notices only a change to a kernel's own file, so the folder is named after all of the package's compiled code.
-    """
-    sources = (path.read_bytes() for path in (Path(__file__), *sorted(package.glob("*.py"))))
-    digest = hashlib.sha256(
-        b"".join(
-            text for text in sources if b"numba" in text or b"knn_service.jit" in text or b"knn_service.search." in text
-        )
-    )
+def _cache_folder() -> Path:
+    """A folder of this user's own, since cached kernels are code. A new one starts with any that came precompiled."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(home, "knn-service"), digest.hexdigest()[:16])
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(home, "knn-service"), _fingerprint())
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError:
-        return tempfile.mkdtemp(prefix="knn-service-")
-    return str(folder)
+        folder = Path(tempfile.mkdtemp(prefix="knn-service-"))
+    shipped = precompiled.FOLDER / _fingerprint()
+    if (shipped / COMPLETE).exists() and not (folder / COMPLETE).exists():
+        with FileLock(folder / LOCK):
+            shutil.copytree(shipped, folder, ignore=shutil.ignore_patterns(COMPLETE, LOCK), dirs_exist_ok=True)
+            folder.chmod(0o700)
+            (folder / COMPLETE).touch()
+    return folder
+
+
+@cache
+def _fingerprint() -> str:
+    """Of the compiler, its target and all compiled code. Numba notices only a change to a kernel's own file."""
+    target = (numba.config.CPU_NAME or get_host_cpu_name(), numba.config.CPU_FEATURES or get_host_cpu_features())
+    digest = hashlib.sha256(repr((numba.__version__, sys.version, str(PACKAGE), target)).encode())
+    for path in sorted(PACKAGE.rglob("*.py")):
+        source = path.read_bytes()
+        if path.parent.name == "search" or b"numba" in source or b"knn_service.jit " in source:
+            digest.update(source)
+    return digest.hexdigest()[:16]
 
 
 class Kernel:
@@ -73,7 +92,7 @@ class Kernel:
     @cached_property
     def _dispatcher(self) -> Any:
         compiler = njit([self.signature], nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
-        with _caching_in(_cache_folder(Path(self.function.__code__.co_filename).parent)):
+        with _caching_in(str(_cache_folder())):
             try:
                 return compiler(self.function)
             except Exception:  # a damaged file in the cache can raise anything, and any other error comes again
@@ -102,21 +121,17 @@ def kernel(*signature: Any) -> Callable[[Callable[..., Any]], Kernel]:
 
 
 def warm_up(on_compile: Callable[[], None] = lambda: None) -> None:
-    """Load every imported kernel. `on_compile` is called once, first, if any is not in the cache."""
+    """Load the kernels, once all are imported. If they need compiling, call `on_compile`; one process does it."""
+    folder = _cache_folder()
+    if not (folder / COMPLETE).exists():
+        on_compile()
+        with FileLock(folder / LOCK):
+            if not (folder / COMPLETE).exists():
+                _load_all()
+                (folder / COMPLETE).touch()
+    _load_all()
 
-    class Announcer(numba.core.event.Listener):
-        """Tells of the first compilation."""
 
-        announced = False
-
-        def on_start(self, event: Any) -> None:
-            if not self.announced:
-                self.announced = True
-                on_compile()
-
-        def on_end(self, event: Any) -> None:
-            pass
-
-    with numba.core.event.install_listener("numba:compile", Announcer()):
-        for each in _KERNELS:
-            _ = each.unchecked
+def _load_all() -> None:
+    for each in _KERNELS:
+        _ = each.unchecked

@@ -54,6 +54,15 @@ def memory_bytes(root: Path = ROOT) -> int:
     return min([psutil.virtual_memory().total, *limits])
 
 
+def cpu_flags(root: Path = ROOT) -> set[str]:
+    """As Linux lists them. Elsewhere there are none."""
+    listing = root / "proc/cpuinfo"
+    lines = listing.read_text().splitlines() if listing.is_file() else []
+    return next(
+        (set(line.partition(":")[2].split()) for line in lines if line.startswith(("flags", "Features"))), set()
+    )
+
+
 def require_usable_polars() -> None:
     """polars only warns that the CPU lacks its instructions, and then ends the process with one of them."""
     with warnings.catch_warnings():

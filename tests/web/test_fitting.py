@@ -77,7 +77,8 @@ def test_the_copied_command_fits_the_same_model_whatever_the_names_hold(page, ap
     assert (again["features"], again["classes"]) == (fitted["features"], fitted["classes"])
 
 
-def test_a_refusal_names_the_control_that_puts_it_right(page):
+def test_a_refusal_names_the_control_that_puts_it_right(page, refusals):
+    refusals.append(404)
     choose(page, "ages.csv", b"size,age\n" + b"".join(b"%.1f,%d\n" % (row / 2, 100 + row) for row in range(30)))
     page.get_by_label("Distance").select_option(label="Plain: all features alike")
     press(page, "Fit model")
@@ -88,6 +89,8 @@ def test_a_refusal_names_the_control_that_puts_it_right(page):
     page.go_back()
     press(page, "Fit model")
     expect(page.get_by_role("alert")).to_have_text("There is already a model 'ages'; choose another “Model name”.")
+    page.get_by_role("link", name="ages").click()
+    settle(page)
 
 
 def test_a_file_without_a_header_shows_its_lines_and_is_read_again_with_names(page, refusals):
@@ -148,6 +151,7 @@ def test_a_sheet_and_the_order_of_dates_are_chosen(page, api):
     page.get_by_label("Sheet").select_option(label="Dated")
     expect(region(page, "Columns")).to_contain_text("Choose the “Order of dates”")
     page.get_by_label("Order of dates").select_option(label="Day first")
+    page.get_by_label("Choose a file").set_input_files({"name": "book.xlsx", "mimeType": "", "buffer": file.getvalue()})
     press(page, "Fit model")
     settle(page)
     assert api.get("/models/book/rows").json()["rows"][0]["features"] == {"day": "2024-02-01"}

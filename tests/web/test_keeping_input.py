@@ -114,3 +114,12 @@ def test_a_lost_answer_to_apply_is_told_from_a_lost_request(page, show, refusals
     press(page, "Apply to model")
     expect(page.get_by_text(said)).to_be_visible()
     expect(region(page, "Plot").get_by_text("This is a preview")).to_have_count(0 if arrives else 1)
+
+
+def test_a_slider_that_is_moved_back_during_apply_stays_there(page, show):
+    show(**BIRDS)
+    page.get_by_label("Neighbors, k").press("Home")
+    press(page, "Apply to model")
+    page.get_by_label("Neighbors, k").fill("2")
+    expect(announcement(page)).to_have_text("Applied the settings.")
+    expect(page.get_by_label("Neighbors, k")).to_have_attribute("aria-valuetext", "3")

@@ -60,3 +60,23 @@ def test_a_dropped_file_comes_back_with_its_own_columns_and_predictions(page, sa
     assert "oops" in answer["warning"][1]
     expect(page.get_by_label("First lines").first).to_contain_text("007,Ely,2,small")
     assert copied_command(page).endswith("-o ./new-predicted.csv")
+
+
+def test_the_next_file_is_read_afresh_and_its_earlier_predictions_are_replaced(page, sales, refusals):
+    refusals.append(422)
+    drop(region(page, "Plot"), "bare.csv", "2,Ely\n55,Rye\n")
+    page.get_by_label("Column names, with commas").fill("size, town")
+    with page.expect_download():
+        press(page, "Read again")
+    with page.expect_download() as download:
+        drop(region(page, "Predictions"), "next.csv", "town,size,notes,prediction\nEly,55,,stale\n")
+    answer = pl.read_csv(download.value.path(), infer_schema=False)
+    assert answer[:, :4].rows() == [("Ely", "55", None, "big")]
+
+
+def test_a_date_stands_for_its_whole_day(page, show):
+    show(rows=[{"at": f"2024-01-0{day}T10:30:00"} for day in (4, 5, 6)], labels=list("abc"))
+    open_tab(page, "Rows")
+    condition(page, "at", "is", "2024-01-05")
+    press(page, "Find")
+    expect(region(page, "Rows").locator("tbody th")).to_have_text(["1"])

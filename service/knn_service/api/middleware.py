@@ -40,8 +40,8 @@ class Middleware:
             check_access(call, route.facts.permission)
             if not route.facts.serves_shards and self.context.registry.is_sharded(call.model_id):
                 raise Forbidden(f"Model '{call.model_id}' is sharded; it only describes, predicts and finds neighbors.")
-            if route.facts.needs_kernels:
-                self.context.require_ready()
+            if route.facts.needs_kernels and self.context.kernels != "ready":
+                await self.context.wait_for_kernels()
             if route.facts.direct:
                 reply = await route.endpoint(call, **parameters)
                 await reply(scope, receive, call.send)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -130,8 +130,12 @@ class Predictor:
     def read_plain(self, source: Source) -> Queries | None:
         """`read`, if the source is a few rows that need no typing rule. That takes microseconds."""
         if type(source) is JsonRows and self.is_plain(source):
-            return self._encoder.of_plain(source.rows)
+            return self.read_parsed(source.rows)
         return None
+
+    def read_parsed(self, rows: Sequence[Any]) -> Queries | None:
+        """The rows of any number of plain sources, unless one of them needs a typing rule."""
+        return self._encoder.of_plain(rows)
 
     def predict(self, queries: Queries) -> Result:
         work.reserve(SEARCH_BYTES * len(queries.points) * self.k)

@@ -13,7 +13,7 @@ from knn_service.quality.advice import never_predicted
 from knn_service.quality.objectives import positive_class
 from knn_service.quality.options import ScoreOptions
 from knn_service.quality.results import ClassScore, Confusion, Evaluation, ScoreAtK, ScoreAtThreshold
-from knn_service.quality.scored import Scored, score_own_rows, score_test_rows
+from knn_service.quality.scored import Scored, affordable, score_own_rows, score_test_rows
 from knn_service.quality.split import Split, check_rows_to_spare
 from knn_service.tables import DTYPES, Notice, Table
 
@@ -25,7 +25,7 @@ DEFAULTS = ScoreOptions()
 def evaluate(model: Model, table: Table | None = None, options: ScoreOptions = DEFAULTS) -> Evaluation:
     """Score a labeled table or, without one, the training rows."""
     positive = positive_class(model, options.positive)
-    method, scored = _scored(model, table, options)
+    method, scored = _scored(model, table, options, may_sample=True)
     losses = scored.losses_by_k
     if model.rows.classes:
         facts = _of_classes(model, scored, positive)
@@ -47,7 +47,7 @@ def evaluate(model: Model, table: Table | None = None, options: ScoreOptions = D
 
 def evaluate_each(model: Model, table: Table | None = None, options: ScoreOptions = DEFAULTS) -> pl.DataFrame:
     """A line for each scored row: its id or its number from 0, its label, and what was predicted."""
-    _, scored = _scored(model, table, options)
+    _, scored = _scored(model, table, options, may_sample=False)
     if table is None:
         columns = {"id": pl.Series(model.rows.ids(model.rows.at(scored.places)))}
     else:
@@ -67,12 +67,14 @@ def evaluate_each(model: Model, table: Table | None = None, options: ScoreOption
     )
 
 
-def _scored(model: Model, table: Table | None, options: ScoreOptions) -> tuple[str, Scored]:
+def _scored(model: Model, table: Table | None, options: ScoreOptions, *, may_sample: bool) -> tuple[str, Scored]:
     if table is None:
         check_rows_to_spare(model, model.settings.k)
         split = Split.of(model, options)
-        scored = score_own_rows(model, split)
-        return _method(model, split), scored._replace(warnings=_on_copies(split))
+        scorable = split.scorable()
+        places = affordable(model, scorable) if may_sample else scorable
+        scope = f", on a sample of {len(places):,} rows" if len(places) < len(scorable) else ""
+        return _method(model, split) + scope, score_own_rows(model, split, places)._replace(warnings=_on_copies(split))
     for name in ("group_column", "time_column"):
         if getattr(options, name) is not None:
             raise refusal(name, f"{name} is for scoring the training rows; leave it out, or send no rows.")

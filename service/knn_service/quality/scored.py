@@ -16,6 +16,8 @@ from knn_service.quality.trials import outcomes_of, true_targets
 from knn_service.tables import Notice, Table
 
 CHART_K = 30
+MOST_COMPARED = 2 * 10**12  # scored rows, times training rows, times dimensions
+LEAST_SAMPLE = 20_000
 Searches = Iterable[tuple[Model, np.ndarray, Neighbors]]
 
 
@@ -31,8 +33,13 @@ class Scored(NamedTuple):
     warnings: list[Notice]
 
 
-def score_own_rows(model: Model, split: Split) -> Scored:
-    places = split.scorable()
+def affordable(model: Model, places: np.ndarray) -> np.ndarray:
+    """These places or, where scoring them would take too long, a fixed sample. Every row still votes."""
+    most = max(LEAST_SAMPLE, MOST_COMPARED // (model.n_rows * len(model.rows.space.factors)))
+    return places if len(places) <= most else np.sort(np.random.default_rng(0).choice(places, most, replace=False))
+
+
+def score_own_rows(model: Model, split: Split, places: np.ndarray) -> Scored:
     ks = _chart_ks(model, model.n_rows - 1)
 
     def searches() -> Iterator[tuple[Model, np.ndarray, Neighbors]]:

@@ -10,6 +10,8 @@ measure the few that remain in float64.
 5. The survivors, less those that further components rule out (`residuals`), are measured (`exact`)
    and kept by distance and row (`nearest`).
 
+For a lone query on wide rows, a pass over four-bit codes (`coarse`) takes the place of steps 3 and 4.
+
 Only step 5 decides an answer, so answers do not depend on the CPU, the batch or the number of threads.
 """
 

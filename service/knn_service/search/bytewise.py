@@ -3,15 +3,21 @@
 This is the only file that knows about instruction sets.
 """
 
+import re
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_name
 from numba import config
 from numba.core.codegen import get_host_cpu_features
 
 from knn_service.search.simd import call, generic, instruction, same, shuffle
 
 _FEATURES = set((get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(","))
+# LLVM may leave dotprod out of a host's features, where its name implies it.
+_ARM_WITH_DOTS = r"apple-(m|a1[3-9])|neoverse-|ampere|oryon|cortex-(a55|a7[5-8]|a[57]\d\d|x)"
+_NAMED_ARM = re.match(_ARM_WITH_DOTS, config.CPU_NAME or get_host_cpu_name())
+_SDOT = "+dotprod" in _FEATURES or bool(_NAMED_ARM and "-dotprod" not in _FEATURES)
 _WIDE = "+avx512bw" in _FEATURES
 _VNNI = ("+avx512vnni" if _WIDE else "+avxvnni") in _FEATURES
 _PAIRS = not _VNNI and "+avx2" in _FEATURES
@@ -35,6 +41,11 @@ def _byte(builder: Any, words: Any, place: int, signed: bool = False) -> Any:
 def _register_dot4(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     left = _view(builder, unsigned, 8)
     right = _view(builder, signed, 8)
+    if _SDOT:  # both sides are signed, and u * s = (u - 128) * s - (-128) * s
+        lowest = left.type([-128] * 16)
+        name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
+        shift = call(builder, name, sums.type(None), lowest, right)
+        return builder.sub(call(builder, name, sums, builder.xor(left, lowest), right), shift)
     if _VNNI:
         return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}", sums, left, right)
     names = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if _WIDE else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
@@ -47,11 +58,11 @@ def _register_dot4(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
 @instruction(same)
 def dot4(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     """`sums` plus the dot product of each lane's four unsigned and four signed bytes."""
-    if not (_VNNI or _PAIRS):
+    if not (_VNNI or _PAIRS or _SDOT):
         for place in range(4):
             sums = builder.add(sums, builder.mul(_byte(builder, unsigned, place), _byte(builder, signed, place, True)))
         return sums
-    width = 16 if _WIDE else 8
+    width = 4 if _SDOT else 16 if _WIDE else 8
     registers = [range(start, start + width) for start in range(0, LANES, width)]
     parts = [
         _register_dot4(builder, *(shuffle(builder, words, words, lanes) for words in (sums, unsigned, signed)))

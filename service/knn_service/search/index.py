@@ -1,16 +1,19 @@
 """Building an index, and asking it."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from knn_service import work
 from knn_service.matrices import narrowed, row_pieces
-from knn_service.search import selecting
+from knn_service.search import coarse, selecting
 from knn_service.search.bounds import bound_of
 from knn_service.search.duplicates import find_duplicates
-from knn_service.search.exact import COSINE, POWERS, Distance, Points, distance_of
+from knn_service.search.exact import COSINE, POWERS, Points, distance_of
 from knn_service.search.nearest import CAPACITY, Selection, new_scratch, per_thread
 from knn_service.search.rotation import best_sketcher
-from knn_service.search.sketch import DistinctRows, plain_sketcher
+from knn_service.search.sketch import DistinctRows, Sketcher, plain_sketcher
 from knn_service.search.splits import split
 from knn_service.search.structs import aligned
 from knn_service.search.tree import FANOUT, Tree, encode_leaves, leaf_rows, link_nodes
@@ -29,8 +32,16 @@ POWER_SCANNED_BYTES = 10_000
 ROW_OVERHEAD = 4  # cells that measuring a row costs beside its own
 LISTED_CELLS = 200  # that are measured, each far from the last in memory, in the microsecond of a scan
 SMALL_LIST = 64
+PART_BYTES = 4 << 20  # of codes that a query scans, which are worth a thread of their own
+MOST_PARTS = 8  # since each finds k neighbors
+FEW_QUERIES = 64  # share out the leaves, where more share out the queries
+PROBES = 8
+USUAL_K = 10
+MOST_COARSE_K = 32
 _ANYWHERE = np.zeros(0)
 _NO_ROWS = np.zeros(0, np.int64)
+
+Found = tuple[np.ndarray, np.ndarray]
 
 
 class Index:
@@ -54,15 +65,22 @@ class Index:
         if points.ndim != 2 or not points.size or not float(p) >= 1:
             raise ValueError(f"an index needs a matrix with rows and p from 1 up, got {points.shape} and p={p}")
         points = narrowed(points)
-        self._tree, self._positions = _build(
-            points, distance_of(points, float(p), factors, categorical, cosine, centers)
-        )
+        firsts, following = find_duplicates(points)
+        metric = distance_of(points, float(p), factors, categorical, cosine, centers)
+        source = DistinctRows(metric, points, np.flatnonzero(firsts == np.arange(len(points))).astype(np.int32))
+        plain = plain_sketcher(source)
+        self._tree, self._positions = _build(source, best_sketcher(source, plain), firsts, following)
         self._points = self._tree.points.cells.view(points.dtype)
         self._everything = selecting.everything(len(self._points))
         self._dimensions = points.shape[1]
         self._widest = max(points.shape[1], self._tree.sketcher.plain_width) + 32
         self._search = search.unchecked
-        self.nbytes = self._tree.nbytes + self._positions.nbytes + self._everything.nbytes
+        self._parts = 1
+        self._coarse: coarse.Coarse | None = None
+        if self._tree.codes.nbytes >= 2 * PART_BYTES and self._widest + MOST_COARSE_K <= CAPACITY:
+            self._prepare_for_few_queries(source, plain)
+        held = (self._tree, self._positions, self._everything, self._coarse)
+        self.nbytes = sum(each.nbytes for each in held if each is not None)
         takes_powers = self._tree.bound.kind == POWERS
         cell_microseconds = POWER_CELL_MICROSECONDS if takes_powers else CELL_MICROSECONDS
         self.worst_microseconds = len(self._points) * (self._dimensions + ROW_OVERHEAD) * cell_microseconds
@@ -74,9 +92,23 @@ class Index:
             SMALL_LIST, LISTED_CELLS * self._scan_microseconds / (ROW_OVERHEAD + self._dimensions / 4)
         )
 
+    def _prepare_for_few_queries(self, source: DistinctRows, plain: Sketcher) -> None:
+        """By how much of the tree some of its own rows have to scan. This affects speed only."""
+        tree = self._tree
+        probes = source.points[source.sample(PROBES), None].astype(np.float64)
+        found = (np.empty((1, USUAL_K + 1)), np.empty((1, USUAL_K + 1), np.int64))
+        leaves = [self._fill(self._everything, probe, _ANYWHERE, *found) for probe in probes]
+        scanned_bytes = tree.codes.nbytes * sum(leaves) / (len(probes) * tree.leaves)
+        self._parts = int(np.clip(scanned_bytes // PART_BYTES, 1, min(work.THREADS, MOST_PARTS)))
+        if tree.metric.p == 2 and max(2 * PART_BYTES, 1.4 * coarse.coarse_bytes(len(tree.rows), plain)) < scanned_bytes:
+            self._coarse = coarse.coarse_of(source, plain, tree.rows)
+            n_settled = sum(self._fill_coarsely(self._everything, probe, _ANYWHERE, *found, 0, 1) for probe in probes)
+            if n_settled < 0.75 * len(probes):
+                self._coarse = None
+
     def query(
         self, queries: np.ndarray, k: int, *, among: Selection | None = None, within: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Found:
         """`(distances, rows)`, each (queries, k), ordered by distance and then by row.
 
         Only rows `among` a selection and `within` each query's given distance count. If there are fewer than k,
@@ -92,6 +124,8 @@ class Index:
         rows = np.empty((count, k), np.int64)
         within = _ANYWHERE if within is None else np.ascontiguousarray(within, np.float64).reshape(count)
         among = among or self._everything
+        if (self._parts > 1 or self._coarse) and 0 < count <= FEW_QUERIES and among.listed_count < 0:
+            return self._query_by_parts(among, queries, within, k)
         cost = 0 if count == 1 else self.cost(count, k)
         if cost < SHARED_MICROSECONDS:
             self._fill(among, queries, within, distances, rows)
@@ -104,12 +138,46 @@ class Index:
             )
         return distances, rows
 
+    def _query_by_parts(self, among: Selection, queries: np.ndarray, within: np.ndarray, k: int) -> Found:
+        """Each thread reads a part of the rows, once for all the queries."""
+        parts = self._parts
+        distances = np.empty((parts, len(queries), k))
+        rows = np.empty(distances.shape, np.int64)
+
+        def by_part(fill: Callable[..., int]) -> list[int]:
+            return work.in_parallel(
+                lambda part: fill(among, queries, within, distances[part], rows[part], part, parts), range(parts)
+            )
+
+        if not (self._coarse and len(queries) == 1 and k <= MOST_COARSE_K and all(by_part(self._fill_coarsely))):
+            by_part(self._fill)
+        all_distances, all_rows = np.hstack(distances), np.hstack(rows)  # type: ignore[call-overload]
+        best = np.lexsort((all_rows.view(np.uint64), all_distances))[:, :k]  # so that row -1 comes last
+        return np.take_along_axis(all_distances, best, 1), np.take_along_axis(all_rows, best, 1)
+
     def _fill(
-        self, among: Selection, queries: np.ndarray, within: np.ndarray, distances: np.ndarray, rows: np.ndarray
-    ) -> None:
+        self,
+        among: Selection,
+        queries: np.ndarray,
+        within: np.ndarray,
+        distances: np.ndarray,
+        rows: np.ndarray,
+        part: int = 0,
+        parts: int = 1,
+    ) -> int:
         needed = self._widest + rows.shape[1]
         scratch = per_thread.scratch if needed <= CAPACITY else new_scratch(needed)
-        self._search(self._tree.address, among.address, scratch.address, queries, within, distances, rows)
+        return self._search(
+            self._tree.address, among.address, scratch.address, queries, within, distances, rows, part, parts
+        )
+
+    def _fill_coarsely(self, among: Selection, *others: Any) -> bool:
+        """With the arguments of `_fill`. Whether it was done."""
+        assert self._coarse
+        scratch = per_thread.scratch
+        return coarse.search.unchecked(
+            self._coarse.address, self._tree.address, among.address, scratch.address, *others
+        )
 
     def cost(self, count: int, k: int) -> float:
         """Roughly the microseconds that so many queries take on one core when few leaves can be skipped."""
@@ -135,11 +203,12 @@ class Index:
         return self._points[:, axis][self._positions]
 
 
-def _build(points: np.ndarray, metric: Distance) -> tuple[Tree, np.ndarray]:
+def _build(
+    source: DistinctRows, sketcher: Sketcher, firsts: np.ndarray, following: np.ndarray
+) -> tuple[Tree, np.ndarray]:
     """The tree, and each row's position in it."""
-    firsts, following = find_duplicates(points)
-    source = DistinctRows(metric, points, np.flatnonzero(firsts == np.arange(len(points))).astype(np.int32))
-    sketcher = best_sketcher(source, plain_sketcher(source))
+    metric = source.metric
+    points = source.points
     work.reserve(len(source.rows) * (5 * sketcher.width + 2 * sketcher.residual.width))
     bound = bound_of(metric, sketcher)
     sketches, residuals, residual_error, norms = source.sketch(sketcher)

@@ -156,6 +156,16 @@ def consider(tree: Tree, among: Selection, scratch: Scratch, query: int, k: int,
 
 
 @inlined
+def write_results(scratch: Scratch, query: int, distances: Any, rows: Any, line: int) -> None:
+    k = rows.shape[1]
+    for rank in range(k):
+        place = (query + 1) * list_length(k) - k + rank
+        found = scratch.best_rows[place] != VACANT
+        distances[line, rank] = scratch.best_distances[place] if found else np.inf
+        rows[line, rank] = scratch.best_rows[place] if found else NO_ROW
+
+
+@inlined
 def fetch(cells: Any, position: int, size: int) -> None:
     for line in range(0, min(size, FIRST_BYTES), 64):
         prefetch(cells, position * size + line)

@@ -202,6 +202,10 @@ raised = instruction(same)(lambda builder, value, exponent: generic(builder, "po
 multiply_add = instruction(same)(lambda builder, left, right, addend: generic(builder, "fmuladd", left, right, addend))
 
 rounded = instruction(same)(lambda builder, value: generic(builder, "rint", value))
+root = instruction(same)(lambda builder, value: generic(builder, "sqrt", value))
+as_floats = instruction(lambda words: Vector(types.float32, words.count))(
+    lambda builder, words: builder.sitofp(words, ir.VectorType(ir.FloatType(), words.type.count))
+)
 least = _extreme("<", "smin")
 greatest = _extreme(">", "smax")
 select = instruction(lambda mask, chosen, other: chosen)(lambda builder, *values: builder.select(*values))

@@ -10,19 +10,29 @@ import numpy as np
 from numba import float64, int64
 
 from knn_service.jit import given, inlined, inner, kernel
-from knn_service.search.duplicates import NO_ROW
 from knn_service.search.exact import LARGEST, SQUARES, SUM
 from knn_service.search.leaves import scan, seat
-from knn_service.search.nearest import GROUP, TILE, VACANT, Scratch, Selection, consider_listed, list_length, set_reach
+from knn_service.search.nearest import (
+    GROUP,
+    TILE,
+    VACANT,
+    Scratch,
+    Selection,
+    consider_listed,
+    list_length,
+    set_reach,
+    write_results,
+)
 from knn_service.search.simd import absolute, bits, full, greater, least, load, lowest_bit, offset, select, store, total
 from knn_service.search.sketch import plain_sketch, rotate
 from knn_service.search.tree import FANOUT, Tree, fold
 
+UNFINISHED = -1
 LANE_NUMBERS = np.arange(FANOUT, dtype=np.int32)
 
 
 @inlined
-def _prepare(tree: Tree, scratch: Scratch, query: int, k: int, given_values: Any, within: float) -> None:
+def prepare(tree: Tree, scratch: Scratch, query: int, k: int, given_values: Any, within: float) -> None:
     sketcher = tree.sketcher
     dimensions = tree.metric.dimensions
     length = list_length(k)
@@ -75,7 +85,9 @@ def _box_gaps(tree: Tree, scratch: Scratch, query: int, node: int) -> Any:
 
 
 @inlined
-def _has_selected(tree: Tree, among: Selection, leaf: int) -> bool:
+def _is_wanted(tree: Tree, among: Selection, leaf: int, part: int, parts: int) -> bool:
+    if parts > 1 and leaf % parts != part:
+        return False
     if not among.partial:
         return True
     selected = 0
@@ -85,8 +97,10 @@ def _has_selected(tree: Tree, among: Selection, leaf: int) -> bool:
 
 
 @inlined
-def _walk_alone(tree: Tree, among: Selection, scratch: Scratch, query: int, k: int, most_leaves: int) -> bool:
-    """Whether the query is finished. If not, `visited` has the leaves that it has scanned."""
+def _walk_alone(
+    tree: Tree, among: Selection, scratch: Scratch, query: int, k: int, most_leaves: int, part: int, parts: int
+) -> int:
+    """How many leaves it took to finish the query. If that is UNFINISHED, `visited` has those that were scanned."""
     level = 0
     visits = 0
     store(scratch.visited, query * FANOUT, full(np.int32(-1), FANOUT))
@@ -107,17 +121,17 @@ def _walk_alone(tree: Tree, among: Selection, scratch: Scratch, query: int, k: i
             store(scratch.box_gaps, level * FANOUT, _box_gaps(tree, scratch, query, child - tree.leaves))
             scratch.trail[level] = tree.children[child - tree.leaves]
         elif visits == most_leaves:
-            return False
-        elif _has_selected(tree, among, child):
+            return UNFINISHED
+        elif _is_wanted(tree, among, child, part, parts):
             scratch.visited[query * FANOUT + visits % FANOUT] = child
             visits += 1
             seat(tree, scratch, child, int64(0), query)
             scan(tree, among, scratch, child, int64(1), k)
-    return True
+    return visits
 
 
 @inner
-def _walk_together(tree: Tree, among: Selection, scratch: Scratch, count: int, k: int) -> None:
+def _walk_together(tree: Tree, among: Selection, scratch: Scratch, count: int, k: int, part: int, parts: int) -> None:
     """For the first `count` queries in `active`. Per level, `trail` holds the node, its next lane and a count."""
     level = 0
     trail = scratch.trail
@@ -147,7 +161,7 @@ def _walk_together(tree: Tree, among: Selection, scratch: Scratch, count: int, k
             trail[4 * level] = child - tree.leaves
             trail[4 * level + 1] = 0
             trail[4 * level + 2] = near
-        elif near and _has_selected(tree, among, child):
+        elif near and _is_wanted(tree, among, child, part, parts):
             seated = 0
             for place in range(near):
                 query = active[GROUP + place]
@@ -159,11 +173,33 @@ def _walk_together(tree: Tree, among: Selection, scratch: Scratch, count: int, k
                     seated = 0
 
 
-@kernel(Tree.type, Selection.type, Scratch.type, given(float64, 2), given(float64), float64[:, ::1], int64[:, ::1])
+@kernel(
+    Tree.type,
+    Selection.type,
+    Scratch.type,
+    given(float64, 2),
+    given(float64),
+    float64[:, ::1],
+    int64[:, ::1],
+    int64,
+    int64,
+)
 def search(
-    tree: Tree, among: Selection, scratch: Scratch, queries: Any, within: Any, distances: Any, rows: Any
-) -> None:
-    """Fills `distances` and `rows`. `within` is empty, or has each query's greatest distance."""
+    tree: Tree,
+    among: Selection,
+    scratch: Scratch,
+    queries: Any,
+    within: Any,
+    distances: Any,
+    rows: Any,
+    part: int,
+    parts: int,
+) -> int:
+    """Fills `distances` and `rows` from one of so many parts of the leaves, and counts the leaves of lone walks.
+
+    `within` is empty, or has each query's greatest distance.
+    """
+    scanned = 0
     k = rows.shape[1]
     dimensions = queries.shape[1]
     length = list_length(k)
@@ -173,18 +209,19 @@ def search(
         unfinished = 0
         for query in range(count):
             values = offset(queries, (first + query) * dimensions, np.float64)
-            _prepare(tree, scratch, query, k, values, within[first + query] if len(within) else np.inf)
+            prepare(tree, scratch, query, k, values, within[first + query] if len(within) else np.inf)
             if among.listed_count >= 0:
                 consider_listed(tree, among, scratch, query, k)
-            most_leaves = tree.solo_leaves if count >= TILE else -1
-            if among.listed_count < 0 and not _walk_alone(tree, among, scratch, query, k, most_leaves):
+                continue
+            most_leaves = tree.solo_leaves if count >= (2 if parts > 1 else TILE) else -1
+            visits = _walk_alone(tree, among, scratch, query, k, most_leaves, part, parts)
+            if visits == UNFINISHED:
                 scratch.active[unfinished] = query
                 unfinished += 1
+            else:
+                scanned += visits
         if unfinished:
-            _walk_together(tree, among, scratch, unfinished, k)
+            _walk_together(tree, among, scratch, unfinished, k, part, parts)
         for query in range(count):
-            for rank in range(k):
-                place = (query + 1) * length - k + rank
-                found = scratch.best_rows[place] != VACANT
-                distances[first + query, rank] = scratch.best_distances[place] if found else np.inf
-                rows[first + query, rank] = scratch.best_rows[place] if found else NO_ROW
+            write_results(scratch, query, distances, rows, first + query)
+    return scanned

@@ -177,3 +177,13 @@ def test_a_chosen_k_gives_way_to_a_delete(client):
     assert fitted(client, mixed(100))["k"] > 2
     ok(client.delete(f"{PATH}/rows", params={"id": list(range(98))}))
     assert ok(client.get(PATH))["k"] <= 2
+
+
+@pytest.mark.parametrize("n_rows", [6, 600])
+def test_rows_of_a_few_categories_are_predicted_by_their_own_mean(client, n_rows):
+    means = np.resize([1.5, 2.8], n_rows)
+    labels = means + np.random.default_rng(0).uniform(-0.1, 0.1, n_rows)
+    body = {"id": "m", "rows": [["x"], ["z"]] * (n_rows // 2), "labels": labels.tolist(), "metric": "learned"}
+    ok(client.post("/models", json=body), 201)
+    predicted = ok(client.post("/models/m/predict", json={"rows": [["x"], ["z"]]}))["predictions"]
+    assert predicted == pytest.approx([1.5, 2.8], abs=0.1)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Depends, Path, Request
 from starlette.types import Message, Receive, Scope, Send
@@ -27,6 +27,7 @@ from knn_service.text import Pretrained
 Result = TypeVar("Result")
 
 ENCODING_EFFORT = 500
+KERNELS_POLL_SECONDS = 0.1
 
 _REQUEST_ID = re.compile(rb"[\w.:=-]{1,128}")
 _PROCESS = secrets.token_hex(6).encode()
@@ -45,8 +46,9 @@ class Context:
     metrics: Metrics
     keys: KeyRing
     encoder: Pretrained | None = None  # for the texts of new models
-    ready: bool = False
-    batches: dict[Any, Any] = field(default_factory=dict)  # of small predictions, in this turn of the event loop
+    kernels: Literal["loading", "ready", "failed"] = "loading"
+    batches: dict[Any, Any] = field(default_factory=dict)  # of small predictions that are yet to be searched for
+    convoys: dict[Any, asyncio.Task[None]] = field(default_factory=dict)  # that take those to a thread, in turn
     catching_up: dict[str, CatchUp] = field(default_factory=dict)
 
     async def close(self) -> None:
@@ -60,8 +62,15 @@ class Context:
         return size * ENCODING_EFFORT if self.encoder else size
 
     def require_ready(self) -> None:
-        if not self.ready:
+        if self.kernels == "loading":
             raise Unavailable("The server is compiling its kernels, which only a first start does; try again shortly.")
+        if self.kernels == "failed":
+            raise Unavailable("The server could not compile its kernels; its log says why.")
+
+    async def wait_for_kernels(self) -> None:
+        while self.kernels == "loading":
+            await asyncio.sleep(KERNELS_POLL_SECONDS)
+        self.require_ready()
 
 
 class Call:

@@ -14,7 +14,7 @@ from knn_service.api.input.receiving import receive_if_small
 from knn_service.api.output.encoding import Reply, etag, preferred
 from knn_service.api.output.files import file_answer
 from knn_service.api.output.json import json_answer
-from knn_service.api.routes.shortcut import answer_on_loop
+from knn_service.api.routes.shortcut import answer_small
 from knn_service.api.schemas.requests import MAX_SAMPLE, NeighborsRequest, PredictRequest, PreviewRequest
 from knn_service.api.schemas.responses import NeighborLists, Predictions
 from knn_service.media_types import CSV, JSON, NPY, NPZ, PARQUET
@@ -63,7 +63,7 @@ async def _answer(
     entry = await call.entry(model_id, upload.fields.min_version)
     media_type = preferred(call.headers.get(b"accept"), files)
     if media_type == JSON and upload.size <= SMALL_BYTES and type(upload.source) is JsonRows:
-        pieces = await answer_on_loop(call, entry, upload.fields, upload.source, discreet)
+        pieces = await answer_small(call, entry, upload.fields, upload.source, discreet)
         if pieces:
             return Reply(pieces)
     predictor = Predictor(entry.model, upload.fields, discreet=discreet)

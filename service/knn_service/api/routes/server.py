@@ -25,9 +25,10 @@ async def check_health(call: CurrentCall) -> Reply:
 
 @router.head("/health/ready", include_in_schema=False)
 @router.get("/health/ready", response_model=Health)
-@Facts(errors=[503], permission="none", routine=True)
+@Facts(errors=[503], permission="none", needs_kernels=False, routine=True)
 async def check_readiness(call: CurrentCall) -> Reply:
     """Whether models can be served. That stays so while the database is away: those in memory keep predicting."""
+    call.context.require_ready()
     return await check_health(call)
 
 

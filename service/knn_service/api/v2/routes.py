@@ -45,9 +45,10 @@ async def v2_check_health() -> Reply:
 
 
 @router.get("/health/ready", response_model=Readiness)
-@Facts(errors=[503], permission="none", routine=True)
-async def v2_check_readiness() -> Reply:
+@Facts(errors=[503], permission="none", needs_kernels=False, routine=True)
+async def v2_check_readiness(call: CurrentCall) -> Reply:
     """Whether models can be served."""
+    call.context.require_ready()
     return json_reply({"ready": True})
 
 

@@ -27,6 +27,7 @@ MOST_LEAF_VALUES = 400_000  # of one fold, which bounds the time and the size fo
 ROUND = 20  # trees, after which the folds stop together if none of them helped
 MOST_ADDITIVE_WORK = 4e9  # rows times columns squared
 BLENDS = (0, 0.25, 0.5, 0.75, 1)
+MOST_REPEATED = 4096
 LEAST_IMPORTANCE = 0.0016
 
 
@@ -58,7 +59,8 @@ def fit_guide(
     The result's `pull` and `unit` are still to be set.
     """
     targets = targets.astype(np.float32)
-    own_folds = fold_of(row_hashes(keys), FOLDS)
+    hashes = row_hashes(keys)
+    own_folds = fold_of(hashes, FOLDS)
     texts = np.arange(n_numeric, n_numeric + len(terms))
     are_read = used[texts]
     reader = None
@@ -98,7 +100,15 @@ def fit_guide(
         pull=1,
         unit=1,
         reader=reader,
+        repeated=_repeated(hashes),
     )
+
+
+def _repeated(hashes: np.ndarray) -> list[int]:
+    """The low halves of the hashes that the most rows share, in ascending order."""
+    distinct, counts = np.unique(hashes, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:MOST_REPEATED]
+    return np.unique(distinct[commonest[counts[commonest] > 1]].astype(np.uint32)).tolist()
 
 
 def _boost_together(folds: Sequence["_Fold"]) -> int:

@@ -31,6 +31,7 @@ class Guide:
     def __init__(self, state: GuideState, n_numeric: int, first_category: int, weights: np.ndarray) -> None:
         self.state = state
         self._n_numeric = n_numeric
+        self._repeated = np.array(state.repeated, np.uint32)
         self.weights = weights * state.weights
         self.ranked = np.flatnonzero(self.weights[:n_numeric])
         self.coded = first_category + np.flatnonzero(self.weights[first_category:])
@@ -57,13 +58,17 @@ class Guide:
     def query_points(
         self, keys: np.ndarray, values: np.ndarray, terms: Sequence[Terms], corrections: np.ndarray
     ) -> np.ndarray:
-        """A query that equals one of the `corrections`, which are sorted row hashes, gets that row's very point."""
+        """A query that equals one of the `corrections`, which are sorted row hashes, gets that row's very point.
+
+        So does one that equals many rows. They are all in one fold, so the other guides score them quite differently.
+        """
         folds = np.full(len(keys), ALL_FOLDS)
-        if not len(corrections):
+        if not (len(corrections) or len(self._repeated)):
             return self._points(keys, values, terms, folds)
         hashes = row_hashes(keys)
-        is_corrected = corrections.take(corrections.searchsorted(hashes), mode="clip") == hashes
-        folds[is_corrected] = fold_of(hashes[is_corrected], self.state.n_folds)
+        is_corrected = _are_among(hashes, corrections)
+        is_known = is_corrected | _are_among(hashes.astype(np.uint32), self._repeated)
+        folds[is_known] = fold_of(hashes[is_known], self.state.n_folds)
         points = self._points(keys, values, terms, folds)
         points[is_corrected, self.mark] = _marks(hashes[is_corrected])
         return points
@@ -97,6 +102,12 @@ class Guide:
         slots, shares = locate(np.ascontiguousarray(keys), self._n_numeric, offsets, knots)
         found = between(effects.mean(axis=0, dtype=np.float64), slots.T.ravel(), shares.T.ravel())
         return self.state.unit * found.reshape(keys.shape)
+
+
+def _are_among(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    if not len(ascending):
+        return np.zeros(len(values), bool)
+    return ascending.take(ascending.searchsorted(values), mode="clip") == values
 
 
 def _marks(hashes: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What the learned metric stores: plain arrays, whose shapes are checked because kernels check no bounds."""
 
 from functools import cached_property
+from operator import not_
 from typing import Annotated, Self
 
 import numpy as np
@@ -54,6 +55,7 @@ class GuideState(Frozen):
     pull: Weight  # the score's own weight
     unit: Annotated[float, Field(ge=0, le=1e101)]  # in regression, the labels that a score of 1 stands for
     reader: ReaderState | None = None  # for a model with text
+    repeated: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field([], exclude_if=not_)  # see `Guide.query_points`
 
     @cached_property
     def arrays(self) -> tuple[np.ndarray, ...]:
@@ -71,7 +73,8 @@ class GuideState(Frozen):
     @property
     def nbytes(self) -> int:
         """As text and as arrays."""
-        return 2 * sum(len(packed.data) for packed in self._packed() + ([self.reader.weights] if self.reader else []))
+        packed = self._packed() + ([self.reader.weights] if self.reader else [])
+        return 2 * sum(len(each.data) for each in packed) + 48 * len(self.repeated)
 
     def _packed(self) -> list[Packed]:
         values = (getattr(self, name) for name in GuideState.model_fields)

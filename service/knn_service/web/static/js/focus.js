@@ -2,7 +2,8 @@
 
 const main = document.querySelector("main");
 const CONTROLS = "a, button, input, select, textarea, summary, [tabindex]";
-let [place, standIn] = [null, null];
+let place = null;
+let standIn = null;
 
 const cardOf = (element) => element.closest("section")?.ariaLabel;
 const nameOf = (element) => `${element.tagName} ${element.id || element.ariaLabel || element.textContent}`;

@@ -1,7 +1,8 @@
 // How values read on the page.
 
 const SIZES = ["bytes", "kB", "MB", "GB", "TB"];
-const [DIGITS, MOST_DIGITS] = [4, 15];
+const DIGITS = 4;
+const MOST_DIGITS = 15;
 const LONGEST_EXACT = 14;
 const ROUNDING_ERROR = 1e-9;
 

@@ -26,13 +26,23 @@ export async function describe(id, signal, version = memories.get(id)?.version) 
 export function memoryOf(model) {
   const known = memories.get(model.id);
   const isKnown = known && same(shapeOf(known.model), shapeOf(model));
-  const memory = isKnown ? known : { changes: {}, scoring: {}, results: new Map() };
+  const memory = isKnown ? known : { chosen: {}, changes: {}, scoring: {}, results: new Map() };
   memories.set(model.id, Object.assign(memory, { model, version: model.version }));
-  for (const [name, value] of Object.entries(memory.changes)) trySetting(memory, name, value);
+  for (const [name, value] of Object.entries(memory.chosen)) {
+    if (same(value, model[name])) dropSetting(memory, name);
+    else trySetting(memory, name, value);
+  }
   return memory;
 }
 
-export function trySetting({ model, changes }, name, value) {
+export function dropSetting({ chosen, changes }, name) {
+  delete chosen[name];
+  delete changes[name];
+}
+
+/** A choice that equals the stored setting is kept too, since a write that is under way may change that. */
+export function trySetting({ model, chosen, changes }, name, value) {
+  chosen[name] = value;
   if (same(value, model[name])) delete changes[name];
   else changes[name] = value;
 }

@@ -38,7 +38,8 @@ export function select(choices, current, onChoice) {
 /** A range over `values`, with the chosen one beside its name. `.pick(place)` moves it as the user would. */
 export function slider(name, values, current, text, onInput) {
   const input = h("input", { type: "range", min: 0, max: values.length - 1, value: values.indexOf(current) });
-  const [element, shown] = [field(name, input), h("b")];
+  const element = field(name, input);
+  const shown = h("b");
   const display = () => (shown.textContent = input.ariaValueText = text(values[input.value]));
   element.pick = (place) => {
     input.value = place;

@@ -5,7 +5,8 @@ import { percent } from "./format.js";
 import { button, form, primaryButton } from "./parts.js";
 import { reworded, surprises } from "./wording.js";
 
-const [ANNOUNCEMENT_MS, MS_PER_LETTER] = [4000, 60];
+const ANNOUNCEMENT_MS = 4000;
+const MS_PER_LETTER = 60;
 let announcementTimer;
 
 export const problem = (error) => h("p.problem", { role: "alert" }, reworded(error.message));
@@ -18,7 +19,8 @@ export function warnings(notices) {
 
 /** A bar with a caption. Without a share it shows only that work goes on. */
 export function progress(caption) {
-  const [bar, text] = [h("progress", { "aria-label": caption }), h("span", caption)];
+  const bar = h("progress", { "aria-label": caption });
+  const text = h("span", caption);
   const element = h("div.progress", bar, text);
   element.show = (words, share) => {
     text.textContent = words;
@@ -60,7 +62,8 @@ export function actionButton(text, action) {
 
 /** A modal question. It stays open, showing the reason, if `action` fails. */
 export function ask(title, content, verb, action) {
-  const [status, confirm] = [h("div"), primaryButton(verb)];
+  const status = h("div");
+  const confirm = primaryButton(verb);
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() });
   const close = () => dialog.close();
   const submit = () => attemptOnce(confirm, status, () => action().then(close));

@@ -27,7 +27,8 @@ async function checkUnchanged(file) {
 }
 
 function sendForm(url, { method, headers, form, signal, onUpload }, resolve, reject) {
-  const [sending, body] = [new XMLHttpRequest(), new FormData()];
+  const sending = new XMLHttpRequest();
+  const body = new FormData();
   const stream = textStreamOf(sending).pipeThrough(new TextEncoderStream());
   for (const [name, value] of form) body.append(name, value);
   sending.open(method, url);

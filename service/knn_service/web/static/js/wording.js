@@ -35,6 +35,7 @@ const PHRASES = [
   [/set class_weights to "balanced"/, "set “Class weights” to balanced, under Explore"],
   [/set weights to "distance"/, "set “Vote weights” to distance, under Explore"],
   [/Set scaler to "standard"/, "Set “Scaler” to standard, under Explore"],
+  [/; list its values/, "; use “is” or “is not”"],
   [/; see per_class/, ""],
 ];
 

@@ -12,7 +12,9 @@ export function createAnswer({ model, changes }, palette) {
   const body = h("div.answer", { "aria-live": "polite" });
 
   function show(answer, isPreview) {
-    const [[label], [explanation], settings] = [answer.predictions, answer.explanations, { ...model, ...changes }];
+    const [label] = answer.predictions;
+    const [explanation] = answer.explanations;
+    const settings = { ...model, ...changes };
     if (label === null) return fill(body, note("Enter at least one value."));
     const reasons = model.classes
       ? votes(answer.probabilities[0], explanation, settings, palette)
@@ -39,7 +41,8 @@ function weighting({ weights, weight_column, class_weights }) {
 }
 
 function votes(probabilities, explanation, settings, palette) {
-  const [{ threshold }, causes] = [settings, weighting(settings)];
+  const { threshold } = settings;
+  const causes = weighting(settings);
   const voters = Map.groupBy(explanation.neighbors, (neighbor) => neighbor.label);
   const tally = (label) => !explanation.rest && `${voters.get(label)?.length ?? 0} of ${nVoters(explanation)}`;
   const line = ({ label, probability }) => palette.bar(label, probability, tally(label));
@@ -55,7 +58,8 @@ function votes(probabilities, explanation, settings, palette) {
 }
 
 function spread(deviation, explanation, settings, palette) {
-  const [{ neighbors, rest }, causes] = [explanation, weighting(settings)];
+  const { neighbors, rest } = explanation;
+  const causes = weighting(settings);
   const labels = neighbors.map((neighbor) => Number(neighbor.label));
   const of = counted(nVoters(explanation), "neighbor");
   const adjusted = "adjustment" in neighbors[0] && " Each label is first adjusted for how its row differs from yours.";

@@ -21,13 +21,20 @@ const VIEWS = [
 /** `show(neighbors)` draws `memory.query` with these, or with those from before. `onMove` gets the new values. */
 export function createMap({ model, memory, read, signal }, { sample, features, palette, predict, onMove }) {
   const scatter = createScatter({ sample, palette, signal, memory, onMove });
-  const [controls, caption, status] = [h("div.controls"), h("p.note"), h("div")];
-  const [nextPlane, nextRegions] = [latestOnly(signal), latestOnly(signal)];
+  const controls = h("div.controls");
+  const caption = h("p.note");
+  const status = h("div");
+  const nextPlane = latestOnly(signal);
+  const nextRegions = latestOnly(signal);
   const axes = (memory.axes ??= firstAxes(mostTelling(model, features, sample)));
-  let [planeFor, neighbors, frame, gridKey] = [null, [], null, null];
+  let planeFor = null;
+  let neighbors = [];
+  let frame = null;
+  let gridKey = null;
 
   async function choosePlane() {
-    const [current, { view, x, y }] = [nextPlane(), axes];
+    const current = nextPlane();
+    const { view, x, y } = axes;
     controls.dataset.view = view;
     await attempt(status, async () => {
       const components = view === "components" && (await read("GET", "components", { signal: current }));
@@ -40,7 +47,8 @@ export function createMap({ model, memory, read, signal }, { sample, features, p
   function show(found = neighbors) {
     neighbors = found;
     if (!planeFor) return;
-    const [{ query }, plane] = [memory, planeFor(memory.query)];
+    const { query } = memory;
+    const plane = planeFor(memory.query);
     const grid = gridOver(model, plane, query, memory.changes);
     scatter.show({ plane, query, neighbors, ...(grid.frame !== frame && { regions: null }) });
     frame = grid.frame;
@@ -50,7 +58,8 @@ export function createMap({ model, memory, read, signal }, { sample, features, p
 
   async function drawRegions(grid) {
     const current = nextRegions();
-    [gridKey, scatter.element.ariaBusy] = [grid.key, "true"];
+    gridKey = grid.key;
+    scatter.element.ariaBusy = "true";
     fill(status);
     await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
     current.throwIfAborted();
@@ -75,7 +84,8 @@ export function createMap({ model, memory, read, signal }, { sample, features, p
 
 /** Two features out of dozens say little, and the components of thousands are slow to find. */
 function firstAxes(features) {
-  const [[first, second], nNumeric] = [features, features.filter(isNumeric).length];
+  const [first, second] = features;
+  const nNumeric = features.filter(isNumeric).length;
   const view = nNumeric > MANY_FEATURES && nNumeric <= MOST_FOR_COMPONENTS ? "components" : "features";
   return { view, x: (second ?? first).place, y: second && first.place };
 }

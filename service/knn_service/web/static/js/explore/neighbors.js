@@ -15,7 +15,8 @@ const FACTS = [
 const ADJUSTMENT = ["Adjusted by", (row) => `${row.adjustment > 0 ? "+" : ""}${amount(row.adjustment)}`];
 
 export function createNeighbors(page, palette) {
-  const [{ model }, body] = [page, h("div.stack.neighbors")];
+  const { model } = page;
+  const body = h("div.stack.neighbors");
   const actions = (row) => editButtons(page, row);
 
   function show(neighbors, rest, query) {
@@ -32,7 +33,8 @@ export function createNeighbors(page, palette) {
   }
 
   function decorate(row, name, value) {
-    const [share, words] = [own(row.contributions, name), own(row.shared_words, name)];
+    const share = own(row.contributions, name);
+    const words = own(row.shared_words, name);
     if (share === undefined) return value;
     if (!model.text.includes(name))
       return h("div.share", h("span", value), h("small", wholePercent(share)), meter(share));

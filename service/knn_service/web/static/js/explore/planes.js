@@ -11,7 +11,8 @@ const JITTER = 0.6;
 
 /** Two features, or one with `second` left out, in which case rows are spread out upwards only to be told apart. */
 export function featurePlane(features, first, second, query) {
-  const [x, y] = [axisOf(first, query), second ? axisOf(second, query) : bareAxis()];
+  const x = axisOf(first, query);
+  const y = second ? axisOf(second, query) : bareAxis();
   const others = features.filter((feature) => feature !== first && feature !== second);
   return withBounds({
     x,
@@ -42,7 +43,8 @@ export function componentPlane(features, sample, components) {
   }
 
   function moved(values, right, up) {
-    const [from, result] = [locate(values), [...values]];
+    const from = locate(values);
+    const result = [...values];
     loadings.forEach(({ factor, directions }, place) => {
       const feature = numeric[place];
       const shift = factor && ((right - from.x) * directions[0] + (up - from.y) * directions[1]) / factor;

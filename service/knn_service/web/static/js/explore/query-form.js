@@ -8,7 +8,8 @@ const MOST_SUGGESTIONS = 200;
 
 /** Each keystroke goes to `memory.query` at once. `show()` fills the inputs in from there. */
 export function createQueryForm(features, memory, { onType, onEnter, onSubmit }) {
-  const [grid, inputs] = [h("div.fields"), new Map()];
+  const grid = h("div.fields");
+  const inputs = new Map();
   const showIn = (input, place) => (input.value = memory.query[place] ?? "");
 
   function draw(feature) {

@@ -20,7 +20,8 @@ function centers({ min, max }, count) {
 
 /** The rows to predict, top left first, a `frame` that is the same for the same axes, and a `key` for the same answers. */
 export function gridOver(model, plane, query, settings) {
-  const [{ x, y }, budget] = [plane.bounds(query), cellBudget(model, settings.k ?? model.k)];
+  const { x, y } = plane.bounds(query);
+  const budget = cellBudget(model, settings.k ?? model.k);
   const width = plane.x.cells ?? Math.ceil(Math.sqrt(budget * ASPECT));
   const height = plane.y.cells ?? Math.ceil(Math.sqrt(budget / ASPECT));
   const rows = () =>

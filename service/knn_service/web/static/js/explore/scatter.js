@@ -16,8 +16,10 @@ export function createScatter({ sample, palette, signal, memory, onMove }) {
   function onkeydown(event) {
     if (!ARROWS[event.key]) return;
     event.preventDefault();
-    const [{ plane }, { query }] = [scene, memory];
-    const [{ x, y }, [right, up]] = [plane.locate(query), ARROWS[event.key]];
+    const { plane } = scene;
+    const { query } = memory;
+    const { x, y } = plane.locate(query);
+    const [right, up] = ARROWS[event.key];
     onMove(plane.moved(query, x + right * plane.x.step, y + up * plane.y.step));
   }
 
@@ -91,7 +93,8 @@ function queryMarker({ plane, query }) {
 /** The lines go over the sampled rows and under the neighbors, which are dataset 1. */
 function drawLinks(chart, { index, meta }) {
   if (index !== 1) return;
-  const [{ ctx }, [query]] = [chart, chart.getDatasetMeta(0).data];
+  const { ctx } = chart;
+  const [query] = chart.getDatasetMeta(0).data;
   ctx.save();
   Object.assign(ctx, { strokeStyle: color("--ink"), lineWidth: 1.3, globalAlpha: meta.data.length > 20 ? 0.35 : 0.75 });
   ctx.beginPath();

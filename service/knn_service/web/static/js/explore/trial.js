@@ -2,7 +2,7 @@
 
 import { fill, h } from "../dom.js";
 import { count, setting } from "../format.js";
-import { trySetting } from "../memory.js";
+import { dropSetting, trySetting } from "../memory.js";
 import { button, field, note, select, slider } from "../parts.js";
 import { isInEffect, SETTING_NAMES } from "../settings.js";
 import { actionButton } from "../status.js";
@@ -18,7 +18,9 @@ const CHOICES = {
 
 /** `memory.changes` is updated before `onChange` is called. */
 export function createTrial({ model, memory, mayWrite, write }, onChange) {
-  const [{ changes }, controls, footer] = [memory, h("div.controls"), h("div.actions")];
+  const { changes } = memory;
+  const controls = h("div.controls");
+  const footer = h("div.actions");
   const save = () => write("PATCH", "", { json: changes, title: "Apply settings" }, "Applied the settings.");
   const [apply, status] = actionButton("Apply to model", save);
 
@@ -29,7 +31,7 @@ export function createTrial({ model, memory, mayWrite, write }, onChange) {
   }
 
   function reset() {
-    for (const name of Object.keys(changes)) delete changes[name];
+    for (const name of Object.keys(memory.chosen)) dropSetting(memory, name);
     draw();
     controls.querySelector("input").focus();
     onChange();
@@ -44,11 +46,9 @@ export function createTrial({ model, memory, mayWrite, write }, onChange) {
   }
 
   function control(name) {
-    const [title, current, onInput] = [
-      SETTING_NAMES[name],
-      { ...model, ...changes }[name],
-      (value) => set(name, value),
-    ];
+    const title = SETTING_NAMES[name];
+    const current = { ...model, ...changes }[name];
+    const onInput = (value) => set(name, value);
     if (name === "k") return slider(title, neighborCounts(model, current), current, setting, onInput);
     if (name === "p") return slider(title, orders(model, current), current, setting, onInput);
     const choices = CHOICES[name].map((value) => [value, setting(value)]);

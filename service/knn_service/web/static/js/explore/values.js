@@ -1,7 +1,8 @@
 // A feature's values in a sample of rows, and the numbers that stand for them on an axis.
 
 export const DAY_S = 86_400;
-const [FIRST_DATE_MS, LAST_DATE_MS] = [Date.parse("0001-01-01"), Date.parse("9999-12-31")];
+const FIRST_DATE_MS = Date.parse("0001-01-01");
+const LAST_DATE_MS = Date.parse("9999-12-31");
 
 export const isNumeric = (feature) => !["category", "text"].includes(feature.type);
 

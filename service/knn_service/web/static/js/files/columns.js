@@ -66,7 +66,8 @@ function columnRow(column, isLabel, uses) {
 export function likelyLabel({ columns }) {
   const fewClasses = ({ type, distinct, missing, is_prose }) =>
     type === "category" && !is_prose && !missing && distinct > 1 && distinct <= MOST_GUESSED_CLASSES;
-  const [first, last] = [columns[0], columns.at(-1)];
+  const first = columns[0];
+  const last = columns.at(-1);
   const named = columns.find(({ name }) => LABEL_NAMES.test(name));
   return (named ?? [last, first].find(fewClasses) ?? (last.is_prose ? first : last)).name;
 }

@@ -1,9 +1,10 @@
 // From a chosen file to a model. Its controls are made once, so that no new reading of the file loses a choice.
 
+import { addressOf } from "../addresses.js";
 import { call, follow, latestOnly } from "../api.js";
 import { fill, h } from "../dom.js";
 import { bytes, percent } from "../format.js";
-import { same } from "../memory.js";
+import { describe, same } from "../memory.js";
 import { button, card, field, form, note, primaryButton, select } from "../parts.js";
 import { attempt, attemptOnce, progress } from "../status.js";
 import { columnTable, likelyLabel, useFields } from "./columns.js";
@@ -23,11 +24,19 @@ const DISTANCES = [
 
 /** `onFitted` gets the new model's description. `stop()` ends a fit that is under way. */
 export function createDraft(firstFile, onFitted) {
-  const [nextReading, nextFit, uses] = [latestOnly(), latestOnly(), new Map()];
-  const [title, readStatus, fitStatus, columns] = [h("div.title"), h("div"), h("div.stack"), h("div.stack")];
+  const nextReading = latestOnly();
+  const nextFit = latestOnly();
+  const uses = new Map();
+  const title = h("div.title");
+  const readStatus = h("div");
+  const fitStatus = h("div.stack");
+  const columns = h("div.stack");
   const reading = createReading(() => attempt(readStatus, read));
-  const [label, task, distance] = [select([], null, drawColumns), select(TASKS, ""), select(DISTANCES, "learned")];
-  const [name, start] = [h("input", { maxlength: 64, placeholder: "generated" }), primaryButton("Fit model")];
+  const label = select([], null, drawColumns);
+  const task = select(TASKS, "");
+  const distance = select(DISTANCES, "learned");
+  const name = h("input", { maxlength: 64, placeholder: "generated" });
+  const start = primaryButton("Fit model");
   const [labelField, ...settings] = [
     field("Column to predict", label),
     field("Task", task),
@@ -35,12 +44,12 @@ export function createDraft(firstFile, onFitted) {
   ];
   const exportNote = note("This is an exported model. It brings its own rows and settings.");
   const controls = h("div.controls", labelField, settings, field("Model name", name), start);
-  const submit = () => attemptOnce(start, fitStatus, fit);
-  const [fitCard, columnCard] = [
-    card("New model", form(submit, exportNote, controls, fitStatus)),
-    card("Columns", columns),
-  ];
-  let [file, survey, surveyed] = [null, null, null];
+  const submit = () => attemptOnce(start, fitStatus, fit).then(offerNamesake);
+  const fitCard = card("New model", form(submit, exportNote, controls, fitStatus));
+  const columnCard = card("Columns", columns);
+  let file = null;
+  let survey = null;
+  let surveyed = null;
 
   function choose(chosen) {
     if (!file || name.value === modelName(file)) name.value = modelName(chosen);
@@ -51,7 +60,9 @@ export function createDraft(firstFile, onFitted) {
   }
 
   async function read() {
-    const [bar, fields, signal] = [progress("Uploading"), reading.fields(), nextReading()];
+    const bar = progress("Uploading");
+    const fields = reading.fields();
+    const signal = nextReading();
     const onUpload = (share) => bar.showUpload(share, "Reading the columns");
     surveyed = null;
     fill(readStatus, bar);
@@ -64,7 +75,9 @@ export function createDraft(firstFile, onFitted) {
         title: "List columns",
       });
     } catch (error) {
-      if (!signal.aborted) reading.element.open = columnCard.hidden = true;
+      signal.throwIfAborted();
+      reading.element.open = true;
+      columnCard.hidden = true;
       throw error;
     }
     surveyed = fields;
@@ -78,7 +91,8 @@ export function createDraft(firstFile, onFitted) {
     label.offer(choices, names.includes(label.chosen()) ? label.chosen() : likelyLabel(survey));
     labelField.hidden = !names.length;
     for (const each of [...settings, columnCard, reading.element]) each.hidden = Boolean(survey.is_export);
-    [fitCard.hidden, exportNote.hidden] = [false, !survey.is_export];
+    fitCard.hidden = false;
+    exportNote.hidden = !survey.is_export;
     start.textContent = survey.is_export ? "Import model" : "Fit model";
     reading.showSheets(survey);
     drawColumns();
@@ -104,7 +118,8 @@ export function createDraft(firstFile, onFitted) {
   }
 
   async function fit() {
-    const [bar, signal] = [progress("Uploading"), nextFit()];
+    const bar = progress("Uploading");
+    const signal = nextFit();
     if (!same(surveyed, reading.fields())) await catchUp();
     const onUpload = (share) => bar.showUpload(share, "Fitting");
     const onProgress = ({ fraction }) =>
@@ -115,12 +130,22 @@ export function createDraft(firstFile, onFitted) {
     onFitted(model);
   }
 
+  /** A fit whose answer was lost may have been stored all the same. */
+  async function offerNamesake() {
+    const failure = fitStatus.querySelector(".problem");
+    const model = failure && name.value && (await describe(name.value).catch(() => null));
+    if (!model) return;
+    const stored = `, stored ${new Date(model.updated_at).toLocaleString()}.`;
+    failure.after(note("There is a model ", h("a", { href: addressOf(model) }, model.id), stored));
+  }
+
   function stop() {
     nextFit();
     fill(fitStatus);
   }
 
-  fitCard.hidden = columnCard.hidden = true;
+  fitCard.hidden = true;
+  columnCard.hidden = true;
   choose(firstFile);
   const header = h("header.title", title, fileButton("Choose a file", choose));
   return {

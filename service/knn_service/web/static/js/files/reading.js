@@ -13,10 +13,13 @@ const items = ({ value }) => value.split(",").map((item) => item.trim());
 
 /** `fields()` gives what is on screen, as fields of a form. */
 export function createReading(onSubmit) {
-  const [separator, encoding] = [input("inferred"), input("inferred")];
-  const [names, markers] = [input("from the header"), input("such as -9999, unknown")];
+  const separator = input("inferred");
+  const encoding = input("inferred");
+  const names = input("from the header");
+  const markers = input("such as -9999, unknown");
   const [decimal, order, sheet] = [MARKS, ORDERS, [INFERRED]].map((choices) => select(choices, "", onSubmit));
-  const [lines, sheetField] = [h("div"), field("Sheet", sheet)];
+  const lines = h("div");
+  const sheetField = field("Sheet", sheet);
   const inputs = [
     h(
       "div.controls",
@@ -30,6 +33,8 @@ export function createReading(onSubmit) {
   ];
   const again = h("div.actions", h("button", "Read again"));
   const element = h("details.card", h("summary", "How the file is read"), form(onSubmit, lines, inputs, again));
+
+  let fileName;
 
   const fields = () =>
     [
@@ -48,8 +53,10 @@ export function createReading(onSubmit) {
     if (sheets.length > 1) element.open = true;
   }
 
+  /** The same file again, as after a correction, keeps its sheet. */
   async function showFile(file) {
-    showSheets({});
+    if (file.name !== fileName) showSheets({});
+    fileName = file.name;
     fill(lines, await firstLines(file));
   }
 

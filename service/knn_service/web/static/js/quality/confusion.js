@@ -10,12 +10,15 @@ const MOST_LABELS = 12;
 const LONGEST_HEADINGS = 30; // letters in all, past which labels go by number
 
 export function confusion(model, { confusion: { labels, matrix } }) {
-  const [palette, shown] = [paletteOf(model), mostConfused(matrix)];
-  const [names, tags] = [shown.map((place) => cell(labels[place])), shown.map((place) => palette.tag(labels[place]))];
+  const palette = paletteOf(model);
+  const shown = mostConfused(matrix);
+  const names = shown.map((place) => cell(labels[place]));
+  const tags = shown.map((place) => palette.tag(labels[place]));
   const isNumbered = names.join("").length > LONGEST_HEADINGS;
   const numbers = () => names.map((title, place) => h("span", { title }, place + 1));
   const row = (heading, place) => {
-    const [truth, total] = [shown[place], sum(matrix[shown[place]])];
+    const truth = shown[place];
+    const total = sum(matrix[shown[place]]);
     const cells = shown.map((guess) => countCell(matrix[truth][guess], total, truth === guess));
     const recall = h("td.muted", total ? percent(matrix[truth][truth] / total) : "–");
     return h("tr", h("th", { scope: "row" }, heading), cells, recall);

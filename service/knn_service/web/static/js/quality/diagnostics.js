@@ -31,7 +31,8 @@ export function diagnostics(found) {
 }
 
 export function importance(model, found) {
-  const [{ title, text }, list] = [usualObjective(model), h("ul.bars")];
+  const { title, text } = usualObjective(model);
+  const list = h("ul.bars");
   const ranked = Object.entries(found.importance).sort(([, a], [, b]) => b - a);
   const share = (lost) => (lost > 0 ? lost / ranked[0][1] : 0);
   const line = ([name, lost]) =>

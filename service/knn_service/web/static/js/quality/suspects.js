@@ -9,7 +9,8 @@ import { rowTable } from "../rows/table.js";
 const FIRST_SHOWN = 10;
 
 export function suspects(page, { rows }) {
-  const [{ model }, actions] = [page, (row) => editButtons(page, row)];
+  const { model } = page;
+  const actions = (row) => editButtons(page, row);
   const palette = paletteOf(model, rows);
   const facts = [
     ["Neighbors say", (row) => row.prediction !== null && palette.tag(row.prediction, palette.predicted)],

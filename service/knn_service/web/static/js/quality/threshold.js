@@ -3,18 +3,19 @@
 import { createChart, markedLine, scale } from "../charts.js";
 import { fill, h } from "../dom.js";
 import { percent, setting } from "../format.js";
-import { trySetting } from "../memory.js";
+import { dropSetting, trySetting } from "../memory.js";
 import { button, note, slider } from "../parts.js";
 import { actionButton, attemptOnce } from "../status.js";
 
 const SHARES = { min: 0, max: 1, ticks: { callback: (share) => percent(share), includeBounds: true } };
 
-export function thresholdPicker({ model, memory, mayWrite, write }, { positive, thresholds }, signal) {
+export function thresholdPicker({ model, memory, mayWrite, write, refresh }, { positive, thresholds }, signal) {
   const points = thresholds
     .filter(({ probability }) => probability > 0)
     .toSorted((a, b) => a.probability - b.probability);
   if (!points.length) return note(`No row got a vote for ${positive}.`);
-  const [summary, footer] = [h("p"), h("div.actions")];
+  const summary = h("p");
+  const footer = h("div.actions");
   const canvas = h("canvas", { role: "img", "aria-label": `Precision against recall of ${positive}` });
   const store = (threshold, message) =>
     write("PATCH", "", { json: { threshold }, title: "Set the threshold" }, message);
@@ -33,15 +34,26 @@ export function thresholdPicker({ model, memory, mayWrite, write }, { positive, 
     draw();
   }
 
+  function reset() {
+    dropSetting(memory, "threshold");
+    refresh();
+  }
+
   function draw() {
-    const [recall, precision] = [percent(chosen.recall), percent(chosen.precision)];
+    const recall = percent(chosen.recall);
+    const precision = percent(chosen.precision);
     const isTrying = Boolean(memory.changes.threshold);
     const stored = note(model.threshold ? `Stored: ${setting(model.threshold)}.` : "No threshold is stored.");
     fill(
       summary,
       `From there up, ${recall} of the rows of ${positive} are found, and ${precision} of those flagged are right.`,
     );
-    fill(footer, stored, mayWrite && [model.threshold && !isTrying && clear, isTrying && apply]);
+    fill(
+      footer,
+      stored,
+      isTrying && button("Reset", reset),
+      mayWrite && [model.threshold && !isTrying && clear, isTrying && apply],
+    );
   }
 
   function configure() {

@@ -22,7 +22,9 @@ function createCard(memory, write) {
   const offered = Object.entries(OBJECTIVES).filter(([, { ofClasses }]) => ofClasses === Boolean(memory.model.classes));
   const choices = offered.map(([name, { title }]) => [name, title]);
   const objective = select(choices, memory.model.class_weights ? "balanced_accuracy" : choices[0][0]);
-  const [outcome, budget, nextSignal] = [h("div.stack"), select(BUDGETS, 30), latestOnly()];
+  const outcome = h("div.stack");
+  const budget = select(BUDGETS, 30);
+  const nextSignal = latestOnly();
   const start = primaryButton("Tune", { onclick: () => attemptOnce(start, outcome, tune) });
 
   function stop() {
@@ -32,7 +34,9 @@ function createCard(memory, write) {
   }
 
   async function tune() {
-    const [{ model, scoring }, bar, { text }] = [memory, progress("Tuning"), OBJECTIVES[objective.chosen()]];
+    const { model, scoring } = memory;
+    const bar = progress("Tuning");
+    const { text } = OBJECTIVES[objective.chosen()];
     const json = {
       objective: objective.chosen(),
       time_budget_s: budget.chosen(),

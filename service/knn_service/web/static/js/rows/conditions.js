@@ -1,6 +1,7 @@
 // The conditions by which rows are found.
 
 import { fill, h } from "../dom.js";
+import { DAY_S } from "../explore/values.js";
 import { button, field, select } from "../parts.js";
 
 const TESTS = [
@@ -25,7 +26,10 @@ export function conditionControls(model, conditions, onRemove) {
       autocomplete: "off",
       oninput: () => (condition.text = text.value),
     });
-    const choose = (test) => (text.disabled = (condition.test = test) === "missing");
+    const choose = (test) => {
+      condition.test = test;
+      text.disabled = test === "missing";
+    };
     const remove = () => {
       conditions.splice(place, 1);
       draw();
@@ -60,7 +64,24 @@ function columnsOf(model) {
 export function whereOf(conditions) {
   const complete = conditions.filter(({ test, text }) => text.trim() || test === "missing");
   const byColumn = [...Map.groupBy(complete, ({ column }) => column)];
-  return byColumn.length ? Object.fromEntries(byColumn.map(([column, all]) => [column, combined(column, all)])) : null;
+  return byColumn.length
+    ? Object.fromEntries(byColumn.map(([column, all]) => [column, combined(column, byWholeDays(all))]))
+    : null;
+}
+
+/** The service takes a plain date for its midnight, and a person means the whole day. */
+function byWholeDays(conditions) {
+  return conditions.flatMap(({ test, text }) => {
+    const start = /^\d{4}-\d\d-\d\d$/.test(text.trim()) && Date.parse(text.trim());
+    if (!start) return { test, text };
+    const next = new Date(start + 1000 * DAY_S).toISOString().slice(0, 10);
+    if (test === "is" && conditions.length === 1)
+      return [
+        { test: "gte", text },
+        { test: "lt", text: next },
+      ];
+    return { lte: { test: "lt", text: next }, gt: { test: "gte", text: next } }[test] ?? { test, text };
+  });
 }
 
 function combined(column, conditions) {

@@ -32,8 +32,12 @@ function remove({ write }, row) {
 
 function classFields(model, row) {
   const input = typeof row.label === "string" ? textInput() : numberInput();
-  const [known, newField] = [model.classes.map(({ label }) => [label, cell(label)]), field("New class", input)];
-  const toggle = (label) => (newField.hidden = input.disabled = label !== NEW_CLASS);
+  const known = model.classes.map(({ label }) => [label, cell(label)]);
+  const newField = field("New class", input);
+  const toggle = (label) => {
+    newField.hidden = label !== NEW_CLASS;
+    input.disabled = newField.hidden;
+  };
   const choice = select(
     typeof row.label === "boolean" ? BOOLEANS : [...known, [NEW_CLASS, "A new class…"]],
     row.label,

@@ -45,7 +45,8 @@ function featureRow(model, feature) {
 }
 
 function classes(model) {
-  const [palette, list] = [paletteOf(model), h("ul.bars")];
+  const palette = paletteOf(model);
+  const list = h("ul.bars");
   const line = (each) => palette.bar(each.label, each.count / model.n_rows, count(each.count));
   return card("Classes", list, inPortions(list, model.classes, line));
 }

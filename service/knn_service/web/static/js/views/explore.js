@@ -21,7 +21,9 @@ const FEW_TEXTS = 100;
 export async function exploreTab(page) {
   const { model, memory, mayList, mayJudge, signal } = page;
   const sample = (await (mayList ? sampleOf(page) : centralRows(page))).map((row) => withValues(model, row));
-  const [features, palette, nextSignal] = [profile(model, sample), paletteOf(model, sample), latestOnly(signal)];
+  const features = profile(model, sample);
+  const palette = paletteOf(model, sample);
+  const nextSignal = latestOnly(signal);
   const isTrying = () => Object.keys(memory.changes).length > 0;
   memory.query ??= firstQuery(model, features, sample);
 
@@ -44,13 +46,15 @@ export async function exploreTab(page) {
 
   function outdate() {
     nextSignal();
-    answer.body.ariaBusy = neighbors.body.ariaBusy = "true";
+    answer.body.ariaBusy = "true";
+    neighbors.body.ariaBusy = "true";
   }
 
   async function update(title = isTrying() ? "Preview" : "Predict") {
     outdate();
     if (map) map.show();
-    const [row, current] = [named(model, memory.query), nextSignal()];
+    const row = named(model, memory.query);
+    const current = nextSignal();
     const asked = { rows: [row], probabilities: true, explain: true };
     await attempt(answer.body, async () => {
       const result = await predict(asked, { signal: current, title }).catch(clearAndThrow);

@@ -9,26 +9,32 @@ import { counted } from "../format.js";
 import { card, note, primaryButton } from "../parts.js";
 import { attempt, progress } from "../status.js";
 
+const WHERE_TO_LOOK = "A row that got no prediction for that says so in the last column.";
 const MOST_KEPT = 1000;
 const MOST_PROBABILITIES = 20;
-const VECTOR_ITEM = /\[\d+\]$/;
+const NOT_KEPT = /\[\d+\]$|^(prediction|spread|warning|probability_.*)$/; // a list's items, and earlier answers
 
 export function fileTab(page) {
-  const about = note("It comes back as CSV: its own columns, and then the stored model's predictions.");
+  const about = note("It comes back as CSV: its own columns, but for lists, and then the stored model's predictions.");
   const zone = dropZone("Drop rows to predict", (file) => predictFile(page, file));
   return h("div.stack", card("Predict a file", about, zone), page.memory.batch?.element);
 }
 
-/** The work is kept in the model's memory, and goes on while another tab is shown. */
+/** The work is kept in the model's memory, and goes on while another tab is shown. Another file is read afresh. */
 export function predictFile({ model, memory, refresh }, file) {
-  memory.batch ??= createBatch(memory);
+  if (memory.batch?.name !== file.name) {
+    memory.batch?.stop();
+    memory.batch = { name: file.name, ...createBatch(memory) };
+  }
   memory.batch.choose(file);
   if (location.hash === addressOf(model, "file")) refresh();
   else location.hash = addressOf(model, "file");
 }
 
 function createBatch(memory) {
-  const [outcome, nextSignal, reading] = [h("div.stack"), latestOnly(), createReading(start)];
+  const outcome = h("div.stack");
+  const nextSignal = latestOnly();
+  const reading = createReading(start);
   let file;
 
   function start() {
@@ -41,7 +47,9 @@ function createBatch(memory) {
   }
 
   async function predict() {
-    const [bar, signal, fields] = [progress("Uploading"), nextSignal(), [["file", file], ...reading.fields()]];
+    const bar = progress("Uploading");
+    const signal = nextSignal();
+    const fields = [["file", file], ...reading.fields()];
     const uploading = (form, then) => ({ form, signal, onUpload: (share) => bar.showUpload(share, then) });
     fill(outcome, bar);
     const survey = await call("POST", "columns", uploading(fields, "Reading the columns"));
@@ -62,18 +70,18 @@ function createBatch(memory) {
     start();
   }
 
-  return { choose, element: h("div.stack", card("Predictions", outcome), reading.element) };
+  return { choose, stop: nextSignal, element: h("div.stack", card("Predictions", outcome), reading.element) };
 }
 
 function predictFields({ classes }, { columns }) {
-  const kept = columns.filter(({ name, role }) => !VECTOR_ITEM.test(name) && role !== "empty").slice(0, MOST_KEPT);
+  const kept = columns.filter(({ name }) => !NOT_KEPT.test(name)).slice(0, MOST_KEPT);
   const probabilities = !classes || classes.length <= MOST_PROBABILITIES;
   return [["on_error", "null"], ["probabilities", probabilities], ...kept.map(({ name }) => ["keep", name])];
 }
 
 async function summary({ file, headers }) {
   const nWarnings = Number(headers.get("X-Warnings"));
-  const caution = `${counted(nWarnings, "warning")}. A row that got no prediction says why in the last column.`;
+  const caution = `${counted(nWarnings, "time")}, a value was missing, unusual or unreadable. ${WHERE_TO_LOOK}`;
   const again = primaryButton("Save again", { onclick: () => save(file) });
   return [
     h("div.actions", note(`Saved as ${file.name}. It starts like this:`), again),

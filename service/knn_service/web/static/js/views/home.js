@@ -54,10 +54,12 @@ async function allModels(signal, cursor) {
 }
 
 function modelList(models) {
-  const [found, search] = [h("div.stack"), h("input", { type: "search", oninput: draw })];
+  const found = h("div.stack");
+  const search = h("input", { type: "search", oninput: draw });
 
   function draw() {
-    const [list, sought] = [h("ul.models"), search.value.trim().toLowerCase()];
+    const list = h("ul.models");
+    const sought = search.value.trim().toLowerCase();
     const matches = models.filter(({ id }) => id.toLowerCase().includes(sought));
     if (matches.length) fill(found, list, inPortions(list, matches, modelTile, 60));
     else fill(found, note(models.length ? "No model has that in its name." : "There are no models yet."));

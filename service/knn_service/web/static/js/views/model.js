@@ -25,7 +25,9 @@ const TABS = [
 
 export async function modelView(site, id, name) {
   const model = await describe(id, site.signal);
-  const [memory, facts, status] = [memoryOf(model), h("div.about", factsOf(model)), h("div")];
+  const memory = memoryOf(model);
+  const facts = h("div.about", factsOf(model));
+  const status = h("div");
   const page = {
     ...site,
     model,

@@ -10,6 +10,7 @@ import { scoreCurve, scores } from "../quality/scores.js";
 import { suspects } from "../quality/suspects.js";
 import { thresholdPicker } from "../quality/threshold.js";
 import { tuningCard } from "../quality/tuning.js";
+import { tabular } from "../rows/table.js";
 import { attempt, progress } from "../status.js";
 
 const MOST_VALUES_UNASKED = 500_000;
@@ -18,8 +19,11 @@ const MOST_OFFERED = 200;
 
 export function qualityTab(page) {
   const { model, memory, mayList, mayWrite, read } = page;
-  const [summary, health, doubts] = [h("div.stack"), h("div.stack"), h("div.stack")];
-  const [charts, ranking] = [h("div.contents"), h("div.contents")];
+  const summary = h("div.stack");
+  const health = h("div.stack");
+  const doubts = h("div.stack");
+  const charts = h("div.contents");
+  const ranking = h("div.contents");
 
   function showScores(result, signal) {
     fill(summary, scores(result));
@@ -60,7 +64,9 @@ export function qualityTab(page) {
  * The last result stands in until the next arrives. Gives the function that starts it again.
  */
 function whenWanted({ model, memory, signal }, verb, place, show, load) {
-  const [nextLoad, nextView, last] = [latestOnly(signal), latestOnly(signal), memory.results.get(verb)];
+  const nextLoad = latestOnly(signal);
+  const nextView = latestOnly(signal);
+  const last = memory.results.get(verb);
   const state = () => stringify([model.version, verb === "Evaluate" && memory.scoring]);
 
   async function start() {
@@ -86,8 +92,7 @@ function whenWanted({ model, memory, signal }, verb, place, show, load) {
 }
 
 function scoringControls({ model, scoring }, onChange) {
-  const measured = model.features.filter(({ type }) => type !== "text").map(({ name }) => name);
-  const columns = [...model.metadata, ...measured].slice(0, MOST_OFFERED).map((name) => [name, name]);
+  const columns = [...model.metadata, ...tabular(model)].slice(0, MOST_OFFERED).map((name) => [name, name]);
   const control = (title, name) => {
     const choose = (column) => onChange((scoring[name] = column));
     return field(title, select([[undefined, "None"], ...columns], scoring[name], choose));

@@ -19,11 +19,13 @@ const MOST_SHOWN = 1000;
 export function rowsTab(page) {
   const { model, memory, read, signal } = page;
   const finding = (memory.finding ??= { conditions: [], limit: PAGE });
-  const [found, nextSignal] = [h("div.stack"), latestOnly(signal)];
+  const found = h("div.stack");
+  const nextSignal = latestOnly(signal);
 
   async function find(limit = PAGE, title = "Find rows") {
     const current = nextSignal();
-    [finding.limit, found.ariaBusy] = [limit, "true"];
+    finding.limit = limit;
+    found.ariaBusy = "true";
     await attempt(found, async () => {
       const where = whereOf(finding.conditions);
       const query = { limit, where: where ? stringify(where) : undefined };
