@@ -38,7 +38,7 @@ def faiss_ivf(points):
     index = faiss.index_factory(points.shape[1], f"IVF{n_clusters(points)},PQ{points.shape[1] // 2}x4fs,RFlat")
     index.train(points[:50_000])
     index.add(points)
-    index.k_factor = 10
+    index.k_factor = 50
 
     def search(queries, effort):
         faiss.extract_index_ivf(index).nprobe = effort
@@ -57,7 +57,7 @@ def faiss_hnsw(points):
 
 def scann_tree(points):
     builder = scann.scann_ops_pybind.builder(points, K, "squared_l2")
-    index = builder.tree(n_clusters(points), 1, training_sample_size=50_000).score_ah(2).reorder(10 * K).build()
+    index = builder.tree(n_clusters(points), 1, training_sample_size=50_000).score_ah(2).reorder(50 * K).build()
 
     def search(queries, effort):
         if len(queries) == 1:
@@ -110,6 +110,8 @@ def compare(name, points, queries):
     for peer in (rabitq_ivf, faiss_ivf, faiss_hnsw, scann_tree):
         seconds, search = report.timed(peer, points)
         effort = search and least_effort(search, queries, truth, n_clusters(points))
+        if search and not effort:
+            report.row(peer.__name__, "never reaches 99%", "", "", seconds)
         if effort:
             times.append(microseconds(lambda some, search=search, effort=effort: search(some, effort), queries))
             report.row(peer.__name__, effort, *times[-1], seconds)

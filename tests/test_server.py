@@ -2,13 +2,16 @@
 
 import json
 import re
+import shutil
 import socket
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
+from filelock import FileLock
+from knn_service import jit
 from knn_service.web import STATIC
 
 from tests.api.support import APPLE, FRUIT, NPZ, noise, ok, problem
@@ -132,13 +135,22 @@ def test_a_start_with_cached_kernels_is_ready_when_it_listens(server, start_serv
     assert messages.index("Ready to serve models.") < messages.index("Application startup complete.")
 
 
-def test_a_start_that_compiles_says_so_and_answers_health_meanwhile(tmp_path):
-    compiling = Server(tmp_path, "--database", "none", env={"NUMBA_CACHE_DIR": str(tmp_path / "empty")})
-    with ExitStack() as stack:
-        stack.push(compiling.start(wait_for="/health"))
-        assert "Compiling" in compiling.log
-        for response in (compiling.client.get("/health/ready"), compiling.client.post("/models", json=FRUIT)):
-            assert problem(response, 503) and response.headers["retry-after"]
+def test_a_start_that_compiles_says_so_and_a_request_waits_for_it(server, tmp_path):
+    """The test plays the worker that compiles: it holds the lock, and then fills the cache."""
+    full = jit._cache_folder()
+    empty = tmp_path / "cache" / full.name
+    empty.mkdir(parents=True)
+    compiling = Server(tmp_path, "--database", "none", env={"NUMBA_CACHE_DIR": str(empty.parent)})
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+        with FileLock(empty / jit.LOCK):
+            stack.push(compiling.start(wait_for="/health"))
+            fit = pool.submit(compiling.client.post, "/models", json=FRUIT)
+            for path in ("/health/ready", "/v2/health/ready"):
+                assert compiling.client.get(path).status_code == 503
+            assert "Compiling" in compiling.log and not wait([fit], 1).done
+            assert not list(empty.rglob("*.nbc"))
+            shutil.copytree(full, empty, dirs_exist_ok=True, ignore=shutil.ignore_patterns(jit.LOCK))
+        ok(fit.result(), 201)
 
 
 def test_workers_share_models_and_metrics(start_server):

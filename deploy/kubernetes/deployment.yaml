@@ -58,7 +58,7 @@ spec:
           resources:
             requests: {cpu: "2", memory: 4Gi}
             limits: {cpu: "2", memory: 4Gi}
-          # A new pod compiles its kernels first.
+          # On an unusual CPU, a new pod compiles its kernels first.
           startupProbe:
             httpGet: {path: /health/ready, port: http}
             periodSeconds: 2

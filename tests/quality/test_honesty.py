@@ -160,3 +160,14 @@ def test_importance_and_suspects_find_what_was_planted(metric):
 
 def diagnosed(knn):
     return quality.diagnose(knn.model_)
+
+
+def test_leave_one_out_on_a_very_large_model_scores_a_stated_sample(monkeypatch):
+    monkeypatch.setattr("knn_service.quality.scored.LEAST_SAMPLE", 10)
+    monkeypatch.setattr("knn_service.quality.scored.MOST_COMPARED", 50 * 400)
+    rows = np.arange(400)[:, None] + 0.5
+    model = KNN(k=1).fit(rows, np.arange(400) // 2 % 2).model_
+    found = quality.evaluate(model)
+    assert (found.n_rows, found.method) == (50, "leave-one-out, on a sample of 50 rows")
+    every = quality.evaluate_each(model)
+    assert len(every) == 400 and abs(found.accuracy - every["correct"].mean()) < 0.2

@@ -20,3 +20,19 @@ for p in (1, 2, 3, np.inf):
 def test_answers_are_the_same_without_vnni(features, pytestconfig):
     target = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
     subprocess.run([sys.executable, "-c", CHECK], env=os.environ | target, cwd=pytestconfig.rootpath, check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "has_dots"),
+    [
+        ("generic", "+neon,+dotprod", True),
+        ("neoverse-n1", "+neon", True),
+        ("apple-m1", "", True),
+        ("cortex-a72", "+neon", False),
+    ],
+)
+def test_arm_gets_dot_products_only_where_it_has_them(name, features, has_dots, pytestconfig):
+    target = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+    command = [sys.executable, "-m", "tests.search.for_arm"]
+    assembly = subprocess.check_output(command, env=target, cwd=pytestconfig.rootpath, text=True)
+    assert ("\tsdot\t" in assembly) == has_dots

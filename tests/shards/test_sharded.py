@@ -1,5 +1,6 @@
 """A sharded model answers as one machine does."""
 
+import json
 import os
 import signal
 
@@ -15,6 +16,7 @@ from knn_service.tables import ReadOptions, apply_schema, source_of
 
 from tests.api.support import ok, problem
 from tests.servers import wait_until
+from tests.storage import test_fixtures
 from tests.tickets import tickets
 
 
@@ -177,3 +179,9 @@ def test_a_pickled_model_is_mapped_over_partitions_and_indexed_once_on_each_work
     found = dd.from_pandas(ROWS, npartitions=12).map_partitions(predict, knn, meta=meta).compute()
     assert found["prediction"].tolist() == knn.predict(ROWS).tolist()
     assert found["index"].nunique() <= 3
+
+
+def test_a_folder_of_format_3_still_opens(cluster):
+    folder = test_fixtures.FOLDERS[2]
+    found = ShardedKNN.load(folder / "shards").kneighbors(test_fixtures.QUERIES)[1]
+    assert found.tolist() == json.loads((folder / "shards.json").read_text())

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+from knn_service import KNN
 from knn_service.model import import_model
 from knn_service.tables import File, JsonRows, apply_schema
 
@@ -34,6 +35,11 @@ def answers(model):
     }
 
 
+def ticket_answers(knn):
+    distances, ids = knn.kneighbors([{"body": "please refund my last invoice", "plan": "pro", "hours": 3}], 5)
+    return {"ids": ids.tolist(), "distances": distances.round(4).tolist()}
+
+
 @pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
 def folder(request):
     return request.param
@@ -50,3 +56,8 @@ def test_a_stored_database_still_opens(folder, sqlite_url, tmp_path):
 def test_an_export_still_opens(folder):
     model = import_model(File((folder / "penguins.parquet").read_bytes(), filename="penguins.parquet"))
     assert answers(model) == json.loads((folder / "answers.json").read_text())
+
+
+def test_an_export_with_text_still_opens():
+    knn = KNN.load(FOLDERS[2] / "tickets.parquet")
+    assert ticket_answers(knn) == json.loads((FOLDERS[2] / "tickets.json").read_text())

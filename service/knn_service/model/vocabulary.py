@@ -13,7 +13,7 @@ from knn_service.model.hashing import text_hashes
 from knn_service.tables import Feature
 
 UNSEEN = -1
-FEW = 256  # below this many cells, Python is quicker than a call to polars
+FEW = 4096  # below this many cells, Python is quicker than a call to polars
 ENTRY_BYTES = 100  # beside the value itself
 
 

@@ -7,10 +7,11 @@ Each row keeps its own rounding error, which the triangle inequality takes off i
 from typing import Any
 
 import numpy as np
-from numba import float32, float64, int64
+from numba import float32, int64
 
 from knn_service import work
 from knn_service.jit import given, inlined, kernel
+from knn_service.search import walk
 from knn_service.search.bytewise import LANES, dot4
 from knn_service.search.nearest import Scratch, Selection, consider, fetch, write_results
 from knn_service.search.simd import (
@@ -33,7 +34,6 @@ from knn_service.search.simd import (
 from knn_service.search.sketch import CELLS_AT_ONCE, SAMPLE, DistinctRows, Sketcher, padded
 from knn_service.search.structs import Doubles, Floats, Int32s, Struct, aligned
 from knn_service.search.tree import Tree
-from knn_service.search.walk import prepare
 
 LAST_CODE = 15
 NIBBLES = 0x0F0F0F0F
@@ -43,7 +43,7 @@ MARGIN = 1e-5  # covers float32's rounding, as a share of the squares
 ROWS_PER_SURVIVOR = 8  # with fewer, the tree's bytes are quicker
 STRIPE_ROWS = 1024  # that are one thread's in turn
 TOGETHER = 16
-AHEAD_WORDS = 768
+AHEAD_WORDS = 512
 
 
 class Coarse(Struct):
@@ -162,20 +162,24 @@ def _list(tree: Tree, scratch: Scratch, count: int, start: int, passed: int) -> 
     return count
 
 
-@kernel(
-    Coarse.type,
-    Tree.type,
-    Selection.type,
-    Scratch.type,
-    given(float64, 2),
-    given(float64),
-    float64[:, ::1],
-    int64[:, ::1],
-    int64,
-    int64,
-)
+@inlined
+def _blocks(coarse: Coarse, part: int, parts: int) -> int:
+    """How many are this part's."""
+    rounds, rest = divmod(coarse.count, parts * STRIPE_ROWS)
+    return (rounds * STRIPE_ROWS + min(max(rest - part * STRIPE_ROWS, 0), STRIPE_ROWS) + LANES - 1) // LANES
+
+
+@inlined
+def _start(block: int, part: int, parts: int) -> int:
+    """The position of a part's block."""
+    stripe, place = divmod(block * LANES, STRIPE_ROWS)
+    return (stripe * parts + part) * STRIPE_ROWS + place
+
+
+@kernel(Coarse.type, float32[::1], *walk.search.signature)
 def search(
     coarse: Coarse,
+    lowest: Any,
     tree: Tree,
     among: Selection,
     scratch: Scratch,
@@ -188,41 +192,38 @@ def search(
 ) -> bool:
     """As `walk.search`, for one query. It gives up, and says so, if too many rows are left to measure.
 
-    The first pass measures only the rows that look nearest, so the second starts with nearly the final reach.
+    The first pass puts each row's least possible distance in `lowest`, and measures only the rows that look nearest.
+    So the second starts with nearly the final reach.
     """
     k = rows.shape[1]
     query = int64(0)
-    prepare(tree, scratch, query, k, offset(queries, 0, np.float64), within[0] if len(within) else np.inf)
+    walk.prepare(tree, scratch, query, k, offset(queries, 0, np.float64), within[0] if len(within) else np.inf)
     sketch = scratch.plain if tree.sketcher.rotated else scratch.sketches
     unit, square, weight_sum, moved = _weigh(coarse, sketch, tree.sketcher.plain_width, scratch.slot_codes)
-    starts = np.empty(coarse.count // (LANES * parts) + STRIPE_ROWS // LANES + 1, np.int64)
-    lowest = np.empty(len(starts) * LANES, np.float32)
     bounds = offset(lowest, 0, np.float32)
-    blocks = 0
-    for stripe in range(part * STRIPE_ROWS, coarse.count, parts * STRIPE_ROWS):
-        for start in range(stripe, min(stripe + STRIPE_ROWS, coarse.count), LANES):
-            dots = _dots(coarse, start, offset(scratch.slot_codes, 0, np.int32)) * 2 - LAST_CODE * weight_sum
-            squares = (load(coarse.squares, start, LANES) + square) * (1 - MARGIN) - as_floats(dots) * unit
-            estimates = root(greater(squares, 0)) * (1 - MARGIN)
-            store(bounds, blocks * LANES, estimates - load(coarse.errors, start, LANES))
-            count = _list(tree, scratch, int64(0), start, _within(among, start, estimates, scratch.reaches[0]))
-            for place in range(count):
-                bounds[blocks * LANES + scratch.candidates[place] - start] = np.inf
-            if count:
-                consider(tree, among, scratch, query, k, scratch.candidates, count)
-            starts[blocks] = start
-            blocks += 1
+    blocks = _blocks(coarse, part, parts)
+    for block in range(blocks):
+        start = _start(block, part, parts)
+        dots = _dots(coarse, start, offset(scratch.slot_codes, 0, np.int32)) * 2 - LAST_CODE * weight_sum
+        squares = (load(coarse.squares, start, LANES) + square) * (1 - MARGIN) - as_floats(dots) * unit
+        estimates = root(greater(squares, 0)) * (1 - MARGIN)
+        store(bounds, start, estimates - load(coarse.errors, start, LANES) - moved)
+        count = _list(tree, scratch, int64(0), start, _within(among, start, estimates, scratch.reaches[query]))
+        for place in range(count):
+            bounds[scratch.candidates[place]] = np.inf
+        if count:
+            consider(tree, among, scratch, query, k, scratch.candidates, count)
     survivors = 0
     for block in range(blocks):
-        survivors += count_bits(
-            _within(among, starts[block], load(bounds, block * LANES, LANES), scratch.reaches[0] + moved)
-        )
+        start = _start(block, part, parts)
+        survivors += count_bits(_within(among, start, load(bounds, start, LANES), scratch.reaches[query]))
     if survivors * ROWS_PER_SURVIVOR > blocks * LANES:
         return False
     count = int64(0)
     for block in range(blocks):
-        passed = _within(among, starts[block], load(bounds, block * LANES, LANES), scratch.reaches[0] + moved)
-        count = _list(tree, scratch, count, starts[block], passed)
+        start = _start(block, part, parts)
+        passed = _within(among, start, load(bounds, start, LANES), scratch.reaches[query])
+        count = _list(tree, scratch, count, start, passed)
         if count >= TOGETHER or block == blocks - 1:
             consider(tree, among, scratch, query, k, scratch.candidates, count)
             count = 0

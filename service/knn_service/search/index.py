@@ -175,8 +175,9 @@ class Index:
         """With the arguments of `_fill`. Whether it was done."""
         assert self._coarse
         scratch = per_thread.scratch
+        lowest = np.empty(len(self._coarse.errors), np.float32)
         return coarse.search.unchecked(
-            self._coarse.address, self._tree.address, among.address, scratch.address, *others
+            self._coarse.address, lowest, self._tree.address, among.address, scratch.address, *others
         )
 
     def cost(self, count: int, k: int) -> float:

@@ -24,7 +24,7 @@ from knn_service.tables import JsonRows
 LOOP_MICROSECONDS = 2_000
 WORST_LOOP_MICROSECONDS = 50_000
 
-MOST_WAITING_ROWS = 256
+CONVOY_MICROSECONDS = 500_000
 
 Pieces = list[bytes]
 Request = tuple[Sequence[Any], asyncio.Future[Pieces | None]]
@@ -56,7 +56,8 @@ async def _answer_in_convoy(context: Context, question: Hashable, like: "_Batch"
     if not (source.rows and predictor.is_plain(source)) or predictor.cost(len(source.rows)) > LONG_MICROSECONDS:
         return None
     batch = context.batches.get(key) or _Batch(context, like.entry, copy(predictor))
-    if batch.n_rows + len(source.rows) > MOST_WAITING_ROWS:
+    n_rows = batch.n_rows + len(source.rows)
+    if n_rows > context.settings.max_queue or predictor.cost(n_rows) > CONVOY_MICROSECONDS:
         return None
     context.batches[key] = batch
     if key not in context.convoys:

@@ -134,6 +134,8 @@ def _lossless_kind(column: Column) -> Kind:
 def _category_warnings(column: Column, distinct: pl.Series) -> list[Notice]:
     if column.origin.syntax != "json" and numbers.may_be_numbers(column.cells):
         return [convert.notice(column, "holds numbers as or among text, and is measured as categories")]
+    if len(distinct) <= MANY_TEXTS and len({text.strip().lower() for text in distinct.to_list()}) == len(distinct):
+        return []
     distinct = distinct.str.strip_chars().replace(BOOLEAN_SPELLINGS).unique()
     spelling = distinct.str.to_lowercase()
     repeated = spelling.filter(spelling.is_duplicated())

@@ -261,6 +261,9 @@ def written_kind(column: Column) -> Kind:
     if column.origin.syntax != "text" or not column.cells.count():
         return kind_of(column.cells)
     few = replace(column, cells=column.cells.drop_nulls().head(_FEW))
+    first = str(few.cells[0])
+    if numbers.is_word(first) and first.strip().lower() not in ("true", "false"):
+        return "text"
     kinds: tuple[Kind, ...] = ("integer", "number", "boolean")
     for kind in kinds:
         if _is_all(few, kind) and _is_all(column, kind):

@@ -1,5 +1,6 @@
 """Numbers as people write them in files."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,6 +15,7 @@ SAMPLE_CELLS = 1000
 _GROUP_SPACES = "[ '\u2019\u00a0\u2009\u202f]"
 _IP_ADDRESS = r"^[12]?\d?\d(\.[12]\d\d){3}$"
 _NO_WORD = r"^[^a-df-zA-DF-Z]*\d[^a-df-zA-DF-Z]*$"
+_SIGN_OF_A_NUMBER = re.compile(r"\d|inf|nan", re.IGNORECASE)
 _CELL = pl.col("cell")
 
 
@@ -73,9 +75,16 @@ def are_numbers(text: pl.Series) -> pl.Series:
     return with_dot | (written_numbers(text, ",").is_not_null() & ~text.str.contains(_IP_ADDRESS))
 
 
+def is_word(text: str) -> bool:
+    """A quick way to rule a number out. A call to polars takes a hundred times as long."""
+    return not _SIGN_OF_A_NUMBER.search(text)
+
+
 def may_be_numbers(text: pl.Series) -> bool:
     """False if a sample shows that far fewer than half of the cells are numbers."""
     few = sample(text)
+    if all(map(is_word, set(few.to_list()))):
+        return False
     return 4 * int(are_numbers(few).sum()) >= len(few) > 0
 
 

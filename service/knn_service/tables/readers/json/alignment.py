@@ -113,13 +113,13 @@ class Shape:
 
     def _names(self, head: Sequence[Any]) -> list[str]:
         names = self._with_items(self.positions)
-        extra = [name for name in self.wanted.required + self.wanted.optional if name not in self.positions]
+        placed = set(self.positions)
+        extra = [name for name in self.wanted.required + self.wanted.optional if name not in placed]
         if extra:
             available = set(names).union(*(row for row in head if isinstance(row, dict)))
             if self.wanted.features:
-                available |= self.wanted.nested.difference(
-                    self.wanted.kept
-                )  # a model's metadata may first appear in a later piece
+                # A model's metadata may first appear in a later piece.
+                available |= self.wanted.nested.difference(self.wanted.kept)
             names += [name for name in extra if name in available]
             names = list(dict.fromkeys(names))
         check_width(len(names))
