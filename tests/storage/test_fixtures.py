@@ -36,7 +36,9 @@ def answers(model):
 
 
 def ticket_answers(knn):
-    distances, ids = knn.kneighbors([{"body": "please refund my last invoice", "plan": "pro", "hours": 3}], 5)
+    distances, ids = knn.kneighbors(
+        [{"body": "please refund my last invoice", "size": 0.5, "region": "east", "hours": 3}], 5
+    )
     return {"ids": ids.tolist(), "distances": distances.round(4).tolist()}
 
 
