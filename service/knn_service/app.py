@@ -33,6 +33,7 @@ def create_app(settings: ServerSettings, *, owns_process: bool = False) -> Middl
     registry = Registry.open(settings)
     if settings.models:  # before it listens, so that a bad file stops a rollout
         try:
+            jit.warm_up(_announce_compiling)
             registry.serve_folder(Folder(settings.models, settings.dask))
         except BaseException:
             registry.close()
@@ -54,12 +55,16 @@ def create_app(settings: ServerSettings, *, owns_process: bool = False) -> Middl
     return Middleware(context, ROUTES, create_router(settings, lifespan))
 
 
+def _announce_compiling() -> None:
+    log.info("Compiling the kernels for this CPU, which only the first start does; requests wait for that.")
+
+
 def _load_kernels(context: Context, owns_process: bool) -> None:
     """Waits for cached kernels. If they have to be compiled, that goes on while the server listens."""
     may_listen = threading.Event()
 
     def announce() -> None:
-        log.info("Compiling the kernels for this CPU, which only the first start does; requests wait for that.")
+        _announce_compiling()
         may_listen.set()
 
     def load() -> None:

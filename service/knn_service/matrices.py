@@ -52,3 +52,10 @@ def unit_vectors(rows: np.ndarray) -> np.ndarray:
     """Rows that are not all 0, at length 1, however large or small they were."""
     rows = rows / abs(rows).max(axis=-1, keepdims=True)
     return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
+
+
+def are_among(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """`np.isin`, in time that follows the values."""
+    if not len(ascending):
+        return np.zeros(len(values), bool)
+    return ascending.take(ascending.searchsorted(values), mode="clip") == values

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import polars as pl
-from openpyxl import Workbook
+import xlsxwriter
 from playwright.sync_api import expect
 
 from tests.web.pages import (
@@ -140,13 +140,12 @@ def test_a_file_that_was_corrected_on_disk_is_chosen_again(page, tmp_path, refus
 
 
 def test_a_sheet_and_the_order_of_dates_are_chosen(page, api):
-    book, file = Workbook(), io.BytesIO()
-    for row in [("size", "kind"), (1, "a"), (2, "b"), (3, "a")]:
-        book.active.append(row)
-    dated = book.create_sheet("Dated")
-    for row in [("day", "kind"), ("01/02/2024", "a"), ("03/04/2024", "b"), ("05/06/2024", "a")]:
-        dated.append(row)
-    book.save(file)
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        pl.DataFrame({"size": [1, 2, 3], "kind": list("aba")}).write_excel(book, "Plain")
+        pl.DataFrame({"day": ["01/02/2024", "03/04/2024", "05/06/2024"], "kind": list("aba")}).write_excel(
+            book, "Dated"
+        )
     choose(page, "book.xlsx", file.getvalue())
     page.get_by_label("Sheet").select_option(label="Dated")
     expect(region(page, "Columns")).to_contain_text("Choose the “Order of dates”")

@@ -7,7 +7,7 @@ from typing import Any, Self
 from knn_service import quality
 from knn_service.errors import refusal
 from knn_service.estimator.base import DEFAULTS, Estimator, encoder_named, fields_of, report
-from knn_service.estimator.pickles import Packed, imported
+from knn_service.estimator.pickles import Pickled, imported
 from knn_service.model import (
     Change,
     Choices,
@@ -123,7 +123,7 @@ class KNN(Estimator):
         model = state.pop("_model", None)
         encoder = state.pop("_encoder", None)
         if model:
-            state["_packed"] = Packed.of(model, encoder)
+            state["_packed"] = Pickled.of(model, encoder)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

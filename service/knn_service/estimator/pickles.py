@@ -15,7 +15,7 @@ _unpacked: dict[bytes, tuple[Model, Pretrained | None]] = {}
 _unpacking = threading.Lock()
 
 
-class Packed(NamedTuple):
+class Pickled(NamedTuple):
     """A model's export with its digest, and the name of any encoder."""
 
     export: bytes
@@ -23,7 +23,7 @@ class Packed(NamedTuple):
     encoder: str | None
 
     @classmethod
-    def of(cls, model: Model, encoder: Pretrained | None) -> "Packed":
+    def of(cls, model: Model, encoder: Pretrained | None) -> "Pickled":
         export = export_model(model)
         return cls(export, hashlib.sha256(export).digest(), encoder.source if encoder else None)
 

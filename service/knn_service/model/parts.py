@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from knn_service.matrices import are_among
 from knn_service.model.block import Block
 from knn_service.search import Selection
 
@@ -34,9 +35,7 @@ class Part:
         return self.block.index.select(self.deleted, invert=True) if len(self.deleted) else None
 
     def alive(self, rows: np.ndarray) -> np.ndarray:
-        if not len(self.deleted):
-            return np.ones(len(rows), bool)
-        return self.deleted.take(np.searchsorted(self.deleted, rows), mode="clip") != rows
+        return ~are_among(rows, self.deleted)
 
     def row_numbers(self) -> np.ndarray:
         return np.delete(np.arange(len(self.block)), self.deleted) + self.start

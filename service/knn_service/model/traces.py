@@ -1,7 +1,7 @@
 """What a model's state would still show of rows that are gone.
 
 Beside averages, a state holds a few of the rows' very values: the ends of each feature's usual range, those of a
-min-max scaler, a guide's knots and categories, and any text that a warning quotes.
+min-max scaler, a guide's knots, categories and hashes of repeated rows, and any text that a warning quotes.
 """
 
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def without_traces(state: State, rows: Rows, before: Rows, removed: np.ndarray) 
         scaling = scaling.narrowed(place, rows.feature(place))
     changed = state.changed_rows
     fitted = {} if state.is_outdated else _fitted_values(state, rows.space.guide, before, removed)
-    if next(_lost(rows, fitted), None) is not None:
+    if next(_lost(rows, fitted), None) is not None or _loses_repeated_row(state, rows, before, removed):
         changed += state.fitted_rows
     quoted = {f'"{shorten(text.strip())}"' for text in _lost_categories(state, rows, before)}
     warnings = [
@@ -38,6 +38,15 @@ def without_traces(state: State, rows: Rows, before: Rows, removed: np.ndarray) 
         if not any(text in warning["msg"] for text in quoted) and not _is_of_lost_number(warning, rows, before, removed)
     ]
     return state.model_copy(update={"scaling": scaling, "changed_rows": changed, "warnings": warnings})
+
+
+def _loses_repeated_row(state: State, rows: Rows, before: Rows, removed: np.ndarray) -> bool:
+    guide = rows.space.guide
+    if state.is_outdated or not (guide and guide.state.repeated):
+        return False
+    hashes = before.hashes(removed)
+    held = hashes[guide.are_repeated(hashes)]
+    return bool(len(held)) and not np.isin(held, rows.hashes(rows.all())).all()
 
 
 def _found_among(values: np.ndarray, rows: Rows, numbers: np.ndarray) -> dict[int, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from knn_service import work
-from knn_service.matrices import narrowed, row_pieces
+from knn_service.matrices import are_among, narrowed, row_pieces
 from knn_service.search import coarse, selecting
 from knn_service.search.bounds import bound_of
 from knn_service.search.duplicates import find_duplicates
@@ -41,7 +41,7 @@ MOST_COARSE_K = 32
 _ANYWHERE = np.zeros(0)
 _NO_ROWS = np.zeros(0, np.int64)
 
-Found = tuple[np.ndarray, np.ndarray]
+Nearest = tuple[np.ndarray, np.ndarray]
 
 
 class Index:
@@ -108,7 +108,7 @@ class Index:
 
     def query(
         self, queries: np.ndarray, k: int, *, among: Selection | None = None, within: np.ndarray | None = None
-    ) -> Found:
+    ) -> Nearest:
         """`(distances, rows)`, each (queries, k), ordered by distance and then by row.
 
         Only rows `among` a selection and `within` each query's given distance count. If there are fewer than k,
@@ -138,7 +138,7 @@ class Index:
             )
         return distances, rows
 
-    def _query_by_parts(self, among: Selection, queries: np.ndarray, within: np.ndarray, k: int) -> Found:
+    def _query_by_parts(self, among: Selection, queries: np.ndarray, within: np.ndarray, k: int) -> Nearest:
         """Each thread reads a part of the rows, once for all the queries."""
         parts = self._parts
         distances = np.empty((parts, len(queries), k))
@@ -189,7 +189,7 @@ class Index:
         rows = np.ascontiguousarray(rows, np.int32)
         if not invert and len(rows) <= self._most_listed:
             if len(without):
-                rows = rows[without.take(without.searchsorted(rows), mode="clip") != rows]
+                rows = rows[~are_among(rows, without)]
             return selecting.listed(rows, self._positions)
         selection = selecting.masked(rows, invert, without.astype(np.int32), self._positions, self._everything)
         if self._tree.has_duplicates and (invert or len(without)):

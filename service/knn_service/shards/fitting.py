@@ -69,7 +69,8 @@ def fit(connection: Connection, frame: Any, options: FitOptions, encoder: Pretra
         raise refusal("rows", "There are no rows; give at least one.")
     share = sampling.share_of(sum(lengths), len(frame.columns))
     samples = [dask.delayed(sampling.sample_of)(each, share, number) for number, each in enumerate(partitions)]
-    sample = infer_table(source_of(pd.concat(_computed(client, samples)), options), options.roles)
+    sampled = pd.concat(_computed(client, samples))
+    sample = infer_table(source_of(sampled, options), options.roles)
     state = fit_state(numbered(encoded_by(sample, encoder)), options.choices)
     _check_ids(client, frame, state.columns, sum(lengths))
     reading = _Reading(
@@ -84,7 +85,8 @@ def fit(connection: Connection, frame: Any, options: FitOptions, encoder: Pretra
     counted = {number: found for number, found in enumerate(_computed(client, counting)) if found}
     if share < 1:
         n_unlabeled = sum(lengths) - sum(each.census.n_rows for each in counted.values())
-        state = state.model_copy(update={"warnings": sampling.of_all_rows(state.warnings, n_unlabeled)})
+        warnings = sampling.of_all_rows(state.warnings, len(sampled) - len(sample), n_unlabeled)
+        state = state.model_copy(update={"warnings": warnings})
     plan = _plan(state, list(counted.values()))
     shared = _opaque(plan)
     indexing = [

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from knn_service.tables import Notice
+from knn_service.tables import Notice, count_of_unlabeled
 
 SAMPLE_ROWS = 200_000
 SAMPLE_CELLS = 1 << 22
@@ -30,8 +30,7 @@ def sample_of(frame: pd.DataFrame, share: float, seed: int) -> pd.DataFrame:
     return frame[is_taken].copy()
 
 
-def of_all_rows(warnings: list[Notice], n_unlabeled: int) -> list[Notice]:
+def of_all_rows(warnings: list[Notice], unlabeled_in_sample: int, unlabeled: int) -> list[Notice]:
     """A sample's warnings, without those that point at its own rows."""
-    general = [each for each in warnings if "row" not in each and not each["msg"].startswith("In all")]
-    unlabeled: Notice = {"msg": f"In all, {n_unlabeled:,} rows have no label and were left out."}
-    return [unlabeled, *general] if n_unlabeled else general
+    general = [each for each in warnings if "row" not in each and each != count_of_unlabeled(unlabeled_in_sample)]
+    return [count_of_unlabeled(unlabeled), *general] if unlabeled else general

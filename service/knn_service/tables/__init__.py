@@ -17,7 +17,7 @@ from knn_service.tables.inference.amounts import (
 )
 from knn_service.tables.inference.apply_schema import Purpose, apply_schema
 from knn_service.tables.inference.infer_table import infer_table
-from knn_service.tables.inference.labels import Unlabeled, in_own_spelling
+from knn_service.tables.inference.labels import Unlabeled, count_of_unlabeled, in_own_spelling
 from knn_service.tables.names import is_identifier_name, is_index_name, item_names, list_name
 from knn_service.tables.notices import sentence_of
 from knn_service.tables.python_objects import later_source_of, plain, source_of
@@ -81,6 +81,7 @@ __all__ = [
     "as_amounts",
     "category_text",
     "concatenate",
+    "count_of_unlabeled",
     "encoded_by",
     "export_in_groups",
     "export_note",

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 from knn_service import KNN
-from knn_service.model import fit
+from knn_service.model import RowChoice, delete_rows, fit
 
 from tests.api.support import STREAM, events, ok
 from tests.quality.support import coin_flips, ring, wave
@@ -187,3 +187,12 @@ def test_rows_of_a_few_categories_are_predicted_by_their_own_mean(client, n_rows
     ok(client.post("/models", json=body), 201)
     predicted = ok(client.post("/models/m/predict", json={"rows": [["x"], ["z"]]}))["predictions"]
     assert predicted == pytest.approx([1.5, 2.8], abs=0.1)
+
+
+def test_removing_the_last_of_some_equal_rows_outdates_the_guide_that_has_their_hash():
+    grid = [[a, b] for a in range(20) for b in range(20)]
+    knn = KNN(metric="learned").fit([*grid, [7, 7]], [a % 2 for a, _ in grid] + [1])
+    model = knn.model_
+    for id_, is_due in ((5, False), (400, False), (147, True)):
+        model = delete_rows(model, RowChoice(ids=[id_])).model
+        assert model.is_due_for_refit == is_due

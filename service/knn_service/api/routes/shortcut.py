@@ -5,8 +5,9 @@ goes to a thread at once, or as soon as the batch before it is back. None waits 
 """
 
 import asyncio
-from collections.abc import Hashable, Sequence
-from contextlib import suppress
+import logging
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from itertools import accumulate, chain, pairwise
 from typing import Any
@@ -14,7 +15,8 @@ from typing import Any
 from knn_service.api.context.pools import LONG_MICROSECONDS
 from knn_service.api.context.request import Call, Context
 from knn_service.api.output.encoding import check_size, encode
-from knn_service.api.output.json import head_of, json_answer
+from knn_service.api.output.json import head_with_warnings, json_answer
+from knn_service.errors import ServiceError
 from knn_service.model import Queries
 from knn_service.predict import Predictor, SearchOptions
 from knn_service.registry import Entry
@@ -73,6 +75,17 @@ async def _drive(context: Context, key: Hashable) -> None:
         del context.convoys[key]
 
 
+@contextmanager
+def _left_to_each_request() -> Iterator[None]:
+    """If a batch fails, its requests are answered alone, and each gets the error that is its own."""
+    try:
+        yield
+    except (ServiceError, MemoryError):
+        pass
+    except Exception:
+        logging.getLogger("knn_service").exception("A batch of predictions failed.")
+
+
 class _Batch:
     """One question to one model, and the requests that wait to ask it."""
 
@@ -111,7 +124,7 @@ class _Batch:
 
     def answer_here(self) -> None:
         answers: Answers = {}
-        with suppress(Exception):  # alone, each request gets the error that is its own
+        with _left_to_each_request():
             answers = self._answers_together()
         self._deliver(answers)
 
@@ -124,8 +137,9 @@ class _Batch:
                 return self._answers_together()
 
         try:
-            with suppress(Exception), registry.job() as job:
-                answers = await self._context.lanes.quick.run(self.entry.id, job, answer)
+            with _left_to_each_request(), registry.job() as job:
+                lane = self._context.lanes.for_cost(self.predictor.cost(self.n_rows))
+                answers = await lane.run(self.entry.id, job, answer)
         finally:
             self._deliver(answers)
 
@@ -154,10 +168,10 @@ class _Batch:
         sizes = [len(rows) for rows, _ in requests]
         check_size(max(sizes) * self.predictor.row_text_bytes, limit)
         result = self.predictor.predict(queries)
-        if result.warnings:
+        if any("row" in warning for warning in result.warnings):
             return {}
         lists = {name: column.to_json() for name, column in result.columns().items()}
-        head = head_of(self.entry)
+        head = head_with_warnings(self.entry, result)
         answers = {}
         for (_, future), (start, end) in zip(requests, pairwise(accumulate(sizes, initial=0)), strict=True):
             text = encode(head | {name: entries[start:end] for name, entries in lists.items()})

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from knn_service.matrices import are_among
 from knn_service.model.guide.fitting import fold_of
 from knn_service.model.guide.reader import only, read
 from knn_service.model.guide.scoring import ALL_FOLDS, locate, place
@@ -66,8 +67,8 @@ class Guide:
         if not (len(corrections) or len(self._repeated)):
             return self._points(keys, values, terms, folds)
         hashes = row_hashes(keys)
-        is_corrected = _are_among(hashes, corrections)
-        is_known = is_corrected | _are_among(hashes.astype(np.uint32), self._repeated)
+        is_corrected = are_among(hashes, corrections)
+        is_known = is_corrected | self.are_repeated(hashes)
         folds[is_known] = fold_of(hashes[is_known], self.state.n_folds)
         points = self._points(keys, values, terms, folds)
         points[is_corrected, self.mark] = _marks(hashes[is_corrected])
@@ -90,6 +91,10 @@ class Guide:
         each_alone = np.diag(self._are_read)
         return self.state.unit * np.hstack([read(reader, only(terms, alone), folds) for alone in each_alone])
 
+    def are_repeated(self, hashes: np.ndarray) -> np.ndarray:
+        """Whether the guide stores each of these row hashes."""
+        return are_among(hashes.astype(np.uint32), self._repeated)
+
     def are_knots(self, keys: np.ndarray) -> np.ndarray:
         """Whether the guide stores each of these very values."""
         offsets, knots, *_ = self.state.arrays
@@ -102,12 +107,6 @@ class Guide:
         slots, shares = locate(np.ascontiguousarray(keys), self._n_numeric, offsets, knots)
         found = between(effects.mean(axis=0, dtype=np.float64), slots.T.ravel(), shares.T.ravel())
         return self.state.unit * found.reshape(keys.shape)
-
-
-def _are_among(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
-    if not len(ascending):
-        return np.zeros(len(values), bool)
-    return ascending.take(ascending.searchsorted(values), mode="clip") == values
 
 
 def _marks(hashes: np.ndarray) -> np.ndarray:

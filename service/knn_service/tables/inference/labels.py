@@ -78,6 +78,10 @@ def in_own_spelling(labels: pl.Series, spellings: Iterable[str]) -> pl.Series:
     return labels.replace(changes) if changes else labels
 
 
+def count_of_unlabeled(count: int) -> Notice:
+    return {"msg": f"In all, {count:,} rows have no label and were left out."}
+
+
 def drop_unlabeled(untyped: UntypedTable, labels: pl.Series) -> tuple[UntypedTable, pl.Series]:
     if not labels.has_nulls():
         return untyped, labels
@@ -89,7 +93,7 @@ def drop_unlabeled(untyped: UntypedTable, labels: pl.Series) -> tuple[UntypedTab
         for row in left_out.head(MAX_FAULTS)
     ]
     if len(left_out) > MAX_FAULTS:
-        warnings.append({"msg": f"In all, {len(left_out):,} rows have no label and were left out."})
+        warnings.append(count_of_unlabeled(len(left_out)))
     kept = untyped.take(labels.is_not_null().arg_true().to_numpy())
     return replace(kept, warnings=untyped.warnings + warnings), labels.drop_nulls()
 
