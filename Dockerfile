@@ -4,6 +4,8 @@ FROM ${BASE_IMAGE} AS build
 # Such as: --build-arg EXTRAS="--extra postgres --extra text"
 ARG EXTRAS="--extra postgres"
 ENV UV_PROJECT_ENVIRONMENT=/opt/knn UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 UV_PYTHON_DOWNLOADS=never
+# Bytecode goes by hashes, since an image may not keep the times of files.
+ENV PYC_INVALIDATION_MODE=UNCHECKED_HASH
 RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir uv==0.14.0
 WORKDIR /source
 COPY pyproject.toml uv.lock ./
@@ -16,6 +18,8 @@ RUN /opt/knn/bin/python -m knn_service.precompiled
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/knn /opt/knn
+# Python's slim image has no bytecode for the standard library, and the server's user could not write any.
+RUN python3 -c "import compileall, os, re; compileall.compile_dir(os.path.dirname(os.__file__), rx=re.compile('/tests?/'), quiet=2)"
 # Any uid may use a new volume. What it creates there is its own, and private.
 RUN install -d -m 1777 /data
 # Everything that is written goes to the volume. The kernels for the CPU at hand are copied there, or else compiled.
