@@ -13,7 +13,7 @@ run: $(UV)
 	$(RUN) --no-default-groups --extra postgres knn-service $(ARGS)
 
 test: $(UV)
-	$(RUN) pytest $(ARGS)
+	$(RUN) pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(UV)
 	$(RUN) ruff check

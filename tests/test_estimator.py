@@ -85,7 +85,7 @@ def test_a_model_goes_to_the_server_and_back(client, tmp_path):
 
 
 def test_the_keywords_are_the_fields_of_fitting():
-    fields = set(FitRequest.model_fields) - {"id", "rows", "labels", "row_ids"}
+    fields = set(FitRequest.model_fields) - {"id", "rows", "labels", "row_ids"} | {"text_encoder"}
     assert set(inspect.signature(KNN).parameters) == set(KNN().get_params()) == fields
 
 

@@ -128,7 +128,7 @@ def test_under_a_prefix_links_have_it_whether_or_not_the_proxy_strips_it(serve, 
     assert client.get("/knn").url.path == "/knn/"
 
 
-def test_metrics_count_requests_and_rows_without_any_callers_text(client):
+def test_metrics_count_requests_and_rows_and_name_no_model_that_does_not_exist(client):
     client.post("/models/fruit/predict", json={"rows": APPLE["rows"] * 3})
     client.post("/models/fruit/predict?k=1", json=APPLE)
     client.post("/models/mystery/predict", json=APPLE)
@@ -140,7 +140,7 @@ def test_metrics_count_requests_and_rows_without_any_callers_text(client):
     assert [values["knn_requests_total", *route, status] for status in ("200", "404")] == [2, 1]
     assert values["knn_request_duration_seconds_count", *route] == 3
     assert (values["knn_rows_predicted_total",], values["knn_models",], values["knn_queue_depth", "long"]) == (4, 1, 0)
-    assert values["knn_memory_bytes",] > 0 and "mystery" not in text.lower() and "fruit" not in text
+    assert values["knn_memory_bytes",] > 0 and "mystery" not in text.lower()
 
 
 def test_the_read_key_may_ask_for_the_headers_of_what_it_may_read(locked):

@@ -32,13 +32,13 @@ def test_requests_with_the_same_options_share_one_search(client, monkeypatch, ro
     bodies = [{"rows": rows, **options} for rows in ASKED]
     expected = alone(client, route, bodies)
     searched = []
-    neighbors = Model.neighbors
+    search = Model.search
 
     def counting(model, points, *arguments, **keywords):
         searched.append(len(points))
-        return neighbors(model, points, *arguments, **keywords)
+        return search(model, points, *arguments, **keywords)
 
-    monkeypatch.setattr(Model, "neighbors", counting)
+    monkeypatch.setattr(Model, "search", counting)
     assert together(client, route, bodies) == expected
     assert searched == [4]
 

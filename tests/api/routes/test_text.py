@@ -70,7 +70,9 @@ def test_text_decides_beside_other_features_and_alike_alone_in_a_batch_and_in_a_
 @METRICS
 def test_a_model_with_live_rows_is_the_same_after_a_restart_and_an_export(server, serve, sqlite_url, encoder, metric):
     fit(server, metric=metric)
-    odd = {"body": "the zebra ate my homework", "size": 0.5, "region": "east"}
+    # It keeps row 4's size in the model, whose loss would have the guide learned again in the background.
+    size = ok(server.get("/models/m/rows?id=4"))["rows"][0]["features"]["size"]
+    odd = {"body": "the zebra ate my homework", "size": size, "region": "east"}
     ok(server.post("/models/m/rows", json={"rows": [odd], "labels": ["zoo"]}))
     ok(server.patch("/models/m/rows", json={"ids": [3], "values": {"body": NEW[0]["body"]}}))
     ok(server.patch("/models/m/rows", json={"ids": [4], "values": {"size": 0.25}}))

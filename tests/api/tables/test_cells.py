@@ -242,8 +242,9 @@ def test_vectors_that_numpy_shortened_or_that_are_uneven_are_refused(m):
     ids=["a stray among amounts", "prose"],
 )
 def test_no_message_advises_categorical_for_what_is_no_category(m, cells):
-    answer = m.put(sent_as("csv", {"x": cells, "y": ["a"] * len(cells)}))
-    assert "categorical" not in problem(answer, 422)
+    answer = m.put(sent_as("csv", {"x": cells, "n": [0.5] * len(cells), "y": ["a"] * len(cells)}))
+    said = answer.json()["warnings"] if answer.is_success else problem(answer, 422)
+    assert said and "categorical" not in str(said)
 
 
 def test_json_takes_the_padded_names_of_the_training_file(m):
