@@ -236,15 +236,17 @@ def test_vectors_that_numpy_shortened_or_that_are_uneven_are_refused(m):
     assert "Line 3 of the file has a list of 8" in problem(m.put(sent_as("csv", uneven)), 422)
 
 
-@pytest.mark.parametrize(
-    "cells",
-    [[*map(str, range(30)), "unknown"], [f"Please look into ticket number {row}, which is late" for row in range(30)]],
-    ids=["a stray among amounts", "prose"],
-)
-def test_no_message_advises_categorical_for_what_is_no_category(m, cells):
-    answer = m.put(sent_as("csv", {"x": cells, "n": [0.5] * len(cells), "y": ["a"] * len(cells)}))
-    said = answer.json()["warnings"] if answer.is_success else problem(answer, 422)
-    assert said and "categorical" not in str(said)
+def test_no_message_advises_categorical_for_a_stray_among_amounts(m):
+    cells = [*map(str, range(30)), "unknown"]
+    answer = m.put(sent_as("csv", {"x": cells, "y": ["a"] * len(cells)}))
+    assert "categorical" not in problem(answer, 422)
+
+
+def test_prose_beside_a_number_is_advised_to_be_text_and_not_categorical(m):
+    cells = [f"Please look into ticket number {row}, which is late" for row in range(30)]
+    answer = m.put(sent_as("csv", {"x": cells, "n": [0.5] * 30, "y": ["a"] * 30}))
+    (warning,) = answer.raise_for_status().json()["warnings"]
+    assert "under text" in warning["msg"] and "categorical" not in warning["msg"]
 
 
 def test_json_takes_the_padded_names_of_the_training_file(m):
