@@ -3,6 +3,7 @@
 import { NEW_MODEL } from "./addresses.js";
 import { call, key, latestOnly } from "./api.js";
 import { afterPress, fill, h } from "./dom.js";
+import { hasFiles } from "./files/picking.js";
 import { keepFocus } from "./focus.js";
 import { button } from "./parts.js";
 import { announce, problem } from "./status.js";
@@ -62,8 +63,7 @@ forgetKey.addEventListener("click", () => {
 for (const link of document.querySelectorAll("a[href='#/']"))
   link.addEventListener("click", () => link.href === location.href && render());
 // A browser would leave the page to show a file that was dropped beside its target.
-for (const type of ["dragover", "drop"])
-  addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+for (const type of ["dragover", "drop"]) addEventListener(type, (event) => hasFiles(event) && event.preventDefault());
 addEventListener("hashchange", navigate);
 keepFocus();
 render();

@@ -24,7 +24,7 @@ export function takingDrops(element, onFile) {
   return element;
 }
 
-const hasFiles = (event) => event.dataTransfer.types.includes("Files");
+export const hasFiles = (event) => event.dataTransfer.types.includes("Files");
 
 /** It only shows where to drop: the view around it is `takingDrops`. */
 export function dropZone(invitation, onFile) {
