@@ -62,7 +62,10 @@ def run(n_rows, width, folder, *, capped):
     queries = rows(2000, width, seed=1)[0]
     limit = int(CAP * n_rows * (9 * width + 20)) if capped else 0
     workers = {"n_workers": 3, "threads_per_worker": 1, "memory_limit": limit, "silence_logs": logging.ERROR}
-    with LocalCluster(host="127.0.0.1", dashboard_address=None, **workers) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", **workers) as cluster,
+        Client(cluster) as client,
+    ):
         frame = dd.read_parquet(folder / "rows", split_row_groups=False)
         fitting, sharded = report.timed(ShardedKNN(k=9, label_column="y").fit, frame)
         batch = median_ms(sharded.kneighbors, queries)

@@ -116,8 +116,7 @@ def test_a_shard_is_not_built_again_from_rows_that_have_changed(cluster, tmp_pat
     frame = dd.from_map(pd.read_parquet, [tmp_path / "rows.parquet"])
     sharded = ShardedKNN(**ROLES).fit(frame)
     ROWS.assign(b=ROWS.b + 1).to_parquet(tmp_path / "rows.parquet")
-    cluster.cancel(sharded.model_.shards._futures)
-    wait_until(lambda: not any("_index" in str(key) for keys in cluster.has_what().values() for key in keys))
+    cluster.cancel(list(sharded.model_.shards._placement._futures.values()))
     with pytest.raises(Invalid, match="no longer as it was counted"):
         sharded.predict(QUERIES)
 

@@ -182,8 +182,13 @@ class Model:
         return self, found.first(asking.k), warnings
 
     def search(
-        self, points: np.ndarray, k: int, among: Sequence[Selection] | None = None, max_distance: float | None = None
+        self,
+        points: np.ndarray,
+        k: int,
+        among: Sequence[Selection] | None = None,
+        max_distance: float | np.ndarray | None = None,
     ) -> Neighbors:
+        """`max_distance` may have a value for each point."""
         parts = self.rows.parts
         chosen: Sequence[Selection | None] = among or [part.selection for part in parts]
         within = None if max_distance is None else np.full(len(points), max_distance, np.float64)

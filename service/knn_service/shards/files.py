@@ -3,15 +3,17 @@
 import base64
 import uuid
 import zlib
+from functools import partial
 from pathlib import Path
 
 import dask
-from distributed import Client, Future
+from dask.delayed import Delayed
 from pydantic import Field, ValidationError
 
 from knn_service.errors import Invalid
 from knn_service.model import FORMAT
-from knn_service.shards.cluster import Connection, Shards
+from knn_service.shards.cluster import Shards
+from knn_service.shards.connection import Connection
 from knn_service.shards.model import ShardedModel
 from knn_service.shards.plan import Plan
 from knn_service.shards.shard import Shard
@@ -39,9 +41,9 @@ def save(model: ShardedModel, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     token = uuid.uuid4().hex
     kept = {token, _token_in(folder)}
-    calls = [(place, (_path(folder, token, place),)) for place in range(len(model.plan.sizes))]
+    calls = {place: (_path(folder, token, place),) for place in range(len(model.plan.sizes))}
     checksums = model.shards.ask_each(_write, calls)
-    if not all(path.is_file() for _, (path,) in calls):
+    if not all(path.is_file() for (path,) in calls.values()):
         raise Invalid(f"The workers do not share {folder} with this process; save to a folder that all of them mount.")
     manifest = _Manifest(
         plan=model.plan,
@@ -82,14 +84,14 @@ def load(connection: Connection, folder: Path) -> ShardedModel:
         if not path.is_file():
             raise Invalid(f"The shard {path} is missing; copy the whole folder, or save the model again.")
 
-    def submit(client: Client) -> list[Future]:
-        """Under keys that every server of this model gives them, so that the cluster holds it once."""
-        shared = dask.delayed(plan, name=f"plan-{manifest.token}", traverse=False)
-        pairs = zip(paths, manifest.checksums, strict=True)
-        return client.compute([dask.delayed(_read)(shared, *pair, dask_key_name=pair[0].stem) for pair in pairs])
+    def task_of(place: int) -> Delayed:
+        """Under a key that every server of this model gives it, so that the cluster holds it once."""
+        read = partial(_read, plan, paths[place], manifest.checksums[place])
+        return dask.delayed(read, name="read-shard")(dask_key_name=paths[place].stem)
 
+    shards = Shards(connection, task_of, len(paths), manifest.total_bytes * max(plan.sizes) // plan.census.n_rows)
     first = from_parquet(base64.b64decode(manifest.first_row), plan.state.columns)
-    return ShardedModel(plan, first, Shards(connection, submit), manifest.total_bytes, manifest.class_totals)
+    return ShardedModel(plan, first, shards, manifest.total_bytes, manifest.class_totals)
 
 
 def _path(folder: Path, token: str, place: int) -> Path:

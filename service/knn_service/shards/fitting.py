@@ -1,20 +1,23 @@
 """From a Dask frame to a sharded model: fit on a sample, count every partition, and then index each."""
 
+import uuid
 import zlib
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 import pandas as pd
 import polars as pl
-from distributed import Client, Future
+from dask.delayed import Delayed
+from distributed import Client
 
 from knn_service.errors import Invalid, refusal, shorten
 from knn_service.model import FitOptions, State, fit_state, numbered
 from knn_service.shards import sampling
-from knn_service.shards.cluster import Connection, Shards
+from knn_service.shards.cluster import Shards
+from knn_service.shards.connection import Connection
 from knn_service.shards.model import ShardedModel
 from knn_service.shards.plan import Census, Plan
 from knn_service.shards.shard import Shard
@@ -59,6 +62,7 @@ class _Counted(NamedTuple):
     census: Census
     ends: np.ndarray
     checksum: int
+    nbytes: int
 
 
 def fit(connection: Connection, frame: Any, options: FitOptions, encoder: Pretrained | None) -> ShardedModel:
@@ -88,16 +92,15 @@ def fit(connection: Connection, frame: Any, options: FitOptions, encoder: Pretra
         warnings = sampling.of_all_rows(state.warnings, len(sampled) - len(sample), n_unlabeled)
         state = state.model_copy(update={"warnings": warnings})
     plan = _plan(state, list(counted.values()))
-    shared = _opaque(plan)
-    indexing = [
-        dask.delayed(_index)(shared, _opaque(reading), partitions[number], number, place, counted[number].checksum)
-        for place, number in enumerate(counted)
-    ]
+    numbers = list(counted)
 
-    def submit(client: Client) -> list[Future]:
-        return client.compute(indexing)
+    def task_of(place: int) -> Delayed:
+        number = numbers[place]
+        index = partial(_index, plan, reading, number, place, counted[number].checksum)
+        return dask.delayed(index, name="index-shard")(partitions[number], dask_key_name=f"shard-{uuid.uuid4().hex}")
 
-    return _model_of(plan, Shards(connection, submit)).checked(options.choices)
+    shards = Shards(connection, task_of, len(numbers), max(each.nbytes for each in counted.values()))
+    return _model_of(plan, shards).checked(options.choices)
 
 
 def _opaque(value: Any) -> Any:
@@ -123,7 +126,8 @@ def _count(reading: _Reading, frame: pd.DataFrame, number: int, task: str) -> _C
     if table is None:
         return None
     ends = np.array([choose.reduce(table.numbers) for choose in (np.fmin, np.fmax)], np.float64)
-    return _Counted(Census.of(table, classify=task == "classification"), ends, _checksum(table))
+    census = Census.of(table, classify=task == "classification")
+    return _Counted(census, ends, _checksum(table), int(frame.memory_usage(deep=True).sum()))
 
 
 def _checksum(table: Table) -> int:
@@ -143,7 +147,7 @@ def _plan(state: State, counted: list[_Counted]) -> Plan:
     return Plan(state=state, census=census, sizes=[part.n_rows for part in parts])
 
 
-def _index(plan: Plan, reading: _Reading, frame: pd.DataFrame, number: int, place: int, checksum: int) -> Shard:
+def _index(plan: Plan, reading: _Reading, number: int, place: int, checksum: int, frame: pd.DataFrame) -> Shard:
     table = reading.table_of(frame, number)
     if table is None or _checksum(table) != checksum:
         raise Invalid(f"Partition {number} is no longer as it was counted; fit the model again.")
@@ -156,9 +160,9 @@ def _index(plan: Plan, reading: _Reading, frame: pd.DataFrame, number: int, plac
 
 def _model_of(plan: Plan, shards: Shards) -> ShardedModel:
     total_bytes = sum(shards.ask(Shard.nbytes))
-    (first,) = shards.ask_each(Shard.rows_that_arrived_as, [(0, (np.zeros(1, np.int64),))])
+    (first,) = shards.ask_each(Shard.rows_that_arrived_as, {0: (np.zeros(1, np.int64),)})
     totals = None
     if plan.state.settings.class_weights and plan.state.columns.weight_column:
         for place in range(len(plan.sizes)):  # one after another, since the order of a sum decides its last bits
-            (totals,) = shards.ask_each(Shard.class_totals, [(place, (totals,))])
+            (totals,) = shards.ask_each(Shard.class_totals, {place: (totals,)})
     return ShardedModel(plan, first, shards, total_bytes, None if totals is None else totals.tolist())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,14 @@ from knn_service import work
 from knn_service.model import Asking, Model, Neighbors, Queries
 from knn_service.model.parts import NO_ROWS
 from knn_service.model.rows import Rows
-from knn_service.search import merge
 from knn_service.shards.cluster import Shards
+from knn_service.shards.found import Candidates, Found, best_of, joined
 from knn_service.shards.plan import Plan
-from knn_service.shards.shard import Candidates, Found, Shard
+from knn_service.shards.shard import Shard, nearest
 from knn_service.tables import Notice, Table, concatenate
 
 QUERY_CELLS = 1 << 19  # that are sent at once
-CANDIDATES = 1 << 22  # that come back at once, from all the shards
+CANDIDATES = 1 << 22  # that come back at once, from all the workers
 CANDIDATE_BYTES = 80
 
 
@@ -69,14 +69,15 @@ class ShardedModel(Model):
     def nearest(self, queries: Queries, asking: Asking) -> tuple[Model, Neighbors, Sequence[Notice]]:
         count = asking.n_needed(queries)
         points = queries.points
-        size = max(1, min(QUERY_CELLS // points.shape[1], CANDIDATES // (count * len(self.plan.sizes))))
-        work.reserve(CANDIDATE_BYTES * count * (len(points) + min(size, len(points)) * len(self.plan.sizes)))
-        best = []
-        for some in work.slices(len(points), size):
-            found = self.shards.ask(Shard.nearest, points[some], count, asking)
-            best.append(_best_of(found))
+        n_answers = self.shards.most_answers
+        size = max(1, min(QUERY_CELLS // points.shape[1], CANDIDATES // (count * n_answers)))
+        work.reserve(CANDIDATE_BYTES * count * (len(points) + min(size, len(points)) * n_answers))
+        best = [
+            best_of(self.shards.ask_workers(partial(nearest, points[some], count, asking)))
+            for some in work.slices(len(points), size)
+        ]
         distances = np.concatenate([each.distances for each in best])
-        candidates = _joined([each.candidates for each in best])
+        candidates = joined([each.candidates for each in best])
         rows = np.where(
             np.concatenate([each.is_row for each in best]), np.arange(distances.size).reshape(-1, count), -1
         )
@@ -85,8 +86,8 @@ class ShardedModel(Model):
             neighbors = neighbors.without(candidates.arrivals[rows] == queries.own_rows[:, None], asking.k + 1)
         neighbors = neighbors.first(asking.k)
         if asking.shows_rows:
-            return *self._with_whole_rows(neighbors, candidates), _warnings(found)
-        return self._around(_VotingRows(**_fields_of(self.rows), candidates=candidates)), neighbors, _warnings(found)
+            return *self._with_whole_rows(neighbors, candidates), _warnings(best[0])
+        return self._around(_VotingRows(**_fields_of(self.rows), candidates=candidates)), neighbors, _warnings(best[0])
 
     def _with_whole_rows(self, neighbors: Neighbors, candidates: Candidates) -> tuple[Model, Neighbors]:
         """The neighbors are fetched, and become the rows of a small model of their own."""
@@ -94,7 +95,7 @@ class ShardedModel(Model):
         arrivals, numbers = np.unique(candidates.arrivals[neighbors.rows[is_row]], return_inverse=True)
         work.reserve(2 * len(arrivals) * self.rows.row_bytes)
         by_shard = np.split(arrivals, arrivals.searchsorted(self.plan.starts[1:]))
-        calls = [(place, (own,)) for place, own in enumerate(by_shard) if len(own)]
+        calls = {place: (own,) for place, own in enumerate(by_shard) if len(own)}
         neighbors.rows[is_row] = numbers
         return self._of_rows(self.shards.ask_each(Shard.rows_that_arrived_as, calls) if calls else []), neighbors
 
@@ -135,29 +136,9 @@ def _fields_of(rows: Rows) -> dict[str, Any]:
     return {name: getattr(rows, name) for name in Rows.__dataclass_fields__}
 
 
-def _best_of(found: list[Found]) -> Found:
-    """By distance and then by arrival, as one machine has it."""
-    shape = found[0].distances.shape
-    distances = np.full(shape, np.inf)
-    rows = np.full(shape, -1)
-    arrivals = np.full(shape, np.iinfo(np.int64).max)
-    cells = np.arange(distances.size).reshape(shape)
-    for place, each in enumerate(found):
-        own = np.where(each.is_row, cells, -1)
-        merge(distances, rows, arrivals, each.distances, own, each.candidates.arrivals, place * cells.size)
-    candidates = _joined([each.candidates for each in found])
-    kept = (None if column is None else column[rows.ravel()] for column in candidates)
-    return Found(distances, rows >= 0, Candidates(*kept), None)  # type: ignore[arg-type]
-
-
-def _joined(parts: list[Candidates]) -> Candidates:
-    columns = (None if column[0] is None else np.concatenate(column) for column in zip(*parts, strict=True))
-    return Candidates(*columns)  # type: ignore[arg-type]
-
-
-def _warnings(found: list[Found]) -> list[Notice]:
+def _warnings(found: Found) -> list[Notice]:
     """A value is absent only if no shard has it."""
-    findings = [each.findings for each in found if each.findings]
+    findings = found.findings
     if not findings:
         return []
     conditions = max((each for each, _ in findings), key=lambda each: len(each.warnings))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -76,7 +76,17 @@ class Plan(Frozen):
         return np.cumsum([0, *self.sizes[:-1]])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Plan.model_validate_json, (self.model_dump_json(),)
+        return _plan_of, (self._json,)
+
+    @cached_property
+    def _json(self) -> str:
+        return self.model_dump_json()
+
+
+@lru_cache(4)
+def _plan_of(text: str) -> Plan:
+    """A worker's shards share one."""
+    return Plan.model_validate_json(text)
 
 
 def _counts(column: pl.Series) -> Counts:

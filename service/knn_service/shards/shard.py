@@ -1,34 +1,15 @@
 """One partition's rows on a worker, and what it tells of those that are nearest."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from dask.sizeof import sizeof
 
 from knn_service.model import Asking, Filter, Model, find_ids
-from knn_service.model.conditions import Conditions
+from knn_service.shards.found import Candidates, Found, best_of
 from knn_service.shards.plan import Plan
 from knn_service.tables import Table, from_parquet, to_parquet
-
-
-class Candidates(NamedTuple):
-    """What a vote and a list of neighbors need to know of some rows, as flat arrays."""
-
-    arrivals: np.ndarray
-    targets: np.ndarray
-    ids: np.ndarray
-    weights: np.ndarray | None
-    scores: np.ndarray | None
-
-
-class Found(NamedTuple):
-    """A shard's nearest rows for some queries. `candidates` has an entry for each cell of `distances`."""
-
-    distances: np.ndarray
-    is_row: np.ndarray
-    candidates: Candidates
-    findings: tuple[Conditions, set[Any]] | None  # of `where`
 
 
 class Shard:
@@ -51,16 +32,16 @@ class Shard:
     def nbytes(self) -> int:
         return self.model.rows.parts[0].block.nbytes
 
-    def nearest(self, points: np.ndarray, count: int, asking: Asking) -> Found:
+    def nearest(self, points: np.ndarray, count: int, asking: Asking, within: np.ndarray) -> Found:
         rows = self.model.rows
         where = Filter(rows, asking.where) if asking.where else None
-        found = self.model.search(points, count, where.selections()[0] if where else None, asking.max_distance)
+        found = self.model.search(points, count, where.selections()[0] if where else None, within)
         numbers = found.rows.ravel()
         scores = None if found.scores is None else rows.scores(numbers)
         candidates = Candidates(
             rows.arrivals(numbers), rows.targets(numbers), rows.ids(numbers), rows.weights(numbers), scores
         )
-        return Found(found.distances, found.rows >= 0, candidates, where.findings() if where else None)
+        return Found(found.distances, found.rows >= 0, candidates, [where.findings()] if where else [])
 
     def rows_that_arrived_as(self, arrivals: np.ndarray) -> Table:
         return self.model.rows.table(self.model.rows.arrived_as(arrivals))
@@ -71,6 +52,16 @@ class Shard:
 
     def class_totals(self, earlier: np.ndarray | None) -> np.ndarray:
         return self.model.class_totals(earlier)
+
+
+def nearest(points: np.ndarray, count: int, asking: Asking, shards: Iterable[tuple[int, Shard]]) -> Found:
+    """Among a worker's shards. Each is searched only as far as the best rows so far."""
+    within = np.full(len(points), np.inf if asking.max_distance is None else asking.max_distance)
+    best: list[Found] = []
+    for _, shard in shards:
+        best = [best_of([*best, shard.nearest(points, count, asking, within)])]
+        within = np.minimum(within, best[0].distances[:, -1])
+    return best[0]
 
 
 sizeof.register(Shard)(Shard.nbytes)

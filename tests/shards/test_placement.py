@@ -1,0 +1,65 @@
+"""Shards go to workers that have room. Here a shard is an array, on workers that cannot spill."""
+
+import os
+import signal
+
+import dask
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from knn_service.errors import OutOfSpace
+from knn_service.shards import Connection
+from knn_service.shards.cluster import Shards
+from knn_service.shards.placement import _room
+
+from tests.servers import wait_until
+
+SHARD_BYTES = 50_000_000
+LIMIT = 1_200_000_000
+
+
+@pytest.fixture(scope="module")
+def capped():
+    holding = {f"distributed.worker.memory.{limit}": False for limit in ("target", "spill", "pause")}
+    with dask.config.set(holding):
+        workers = LocalCluster(
+            n_workers=3, threads_per_worker=1, memory_limit=LIMIT, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        )
+        with workers, Client(workers) as client:
+            yield client
+
+
+def shards_filling(share, client):
+    """That share of the workers' free memory, and their number."""
+    count = int(share * sum(room.free for room in client.run(_room).values()) / SHARD_BYTES)
+
+    def task_of(place):
+        return dask.delayed(np.full)(SHARD_BYTES, place, np.uint8)
+
+    return Shards(Connection(), task_of, count, SHARD_BYTES // 3), count
+
+
+def test_two_workers_that_cannot_hold_the_model_wait_for_the_third(capped):
+    shards, count = shards_filling(0.78, capped)
+    assert shards.ask(np.take, 0) == list(range(count))
+    killed, *others = capped.run(os.getpid).values()
+    os.kill(killed, signal.SIGKILL)
+    assert shards.ask(np.take, 0) == list(range(count))
+    assert set(others) < set(capped.run(os.getpid).values())
+
+
+def test_a_model_that_no_worker_has_room_for_is_refused_and_kills_none(capped):
+    wait_until(lambda: not any(capped.has_what().values()))
+    workers = capped.run(os.getpid)
+    with pytest.raises(OutOfSpace, match="no room"):
+        shards_filling(1.2, capped)[0].ask(len)
+    assert capped.run(os.getpid) == workers
+
+
+def test_the_shards_of_a_retired_worker_are_found_where_they_went():
+    workers = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with workers, Client(workers) as client:
+        shards = Shards(Connection(), lambda place: dask.delayed(str)(place), 6, 1)
+        assert shards.ask(int) == list(range(6))
+        client.retire_workers([min(client.nthreads())])
+        assert shards.ask(int) == list(range(6))
