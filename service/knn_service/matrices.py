@@ -7,6 +7,7 @@ import numpy as np
 from knn_service import work
 
 PIECE_CELLS = 2**17
+NO_ROWS = np.zeros(0, np.int64)
 
 
 def row_pieces(shape: Sequence[int], cells: int = PIECE_CELLS) -> list[slice]:

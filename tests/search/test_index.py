@@ -155,3 +155,14 @@ def test_a_slowly_falling_spectrum_equals_the_scan(cosine):
     index = Index(points, cosine=cosine)
     assert index._tree.sketcher.residual.width > 0
     assert_same(index.query(queries, 30), scan(points, queries, 30, cosine=cosine))
+
+
+@pytest.mark.parametrize("n_features", [64, 68, 200])
+@pytest.mark.parametrize("falls", [0, 0.5, 2])
+def test_stages_of_any_scale_equal_the_scan_however_far_the_queries(n_features, falls):
+    """Rows at the corners of their box have the largest scores, which 16 bits do not hold."""
+    random = np.random.default_rng(0)
+    scales = np.arange(1, n_features + 1) ** -float(falls)
+    points = (random.choice([-1.0, 1.0], (5000, n_features)) + random.normal(0, 0.1, (5000, n_features))) * scales
+    queries = points[:32] * np.repeat([1, 0.9, 0.5, 0, -1, 1.3, 3, 30], 4)[:, None]
+    assert_same(Index(points).query(queries, 5), scan(points, queries, 5, 2))

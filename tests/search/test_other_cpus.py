@@ -12,6 +12,8 @@ from tests.reference import scan
 rows = np.random.default_rng(0).standard_t(4, size=(30_008, 20))
 for p in (1, 2, 3, np.inf):
     np.testing.assert_array_equal(Index(rows[8:], p).query(rows[:8] * 2, 10), scan(rows[8:], rows[:8] * 2, 10, p))
+rows = np.random.default_rng(0).standard_t(4, size=(8_008, 200)) * np.arange(1, 201) ** -0.5
+np.testing.assert_array_equal(Index(rows[8:]).query(rows[:8], 10), scan(rows[8:], rows[:8], 10, 2))
 """
 
 

@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from knn_service.matrices import are_among
+from knn_service.matrices import NO_ROWS, are_among
 from knn_service.model.block import Block
 from knn_service.search import Selection
-
-NO_ROWS = np.zeros(0, np.int64)
 
 
 class Remembered(dict[bytes, Any]):

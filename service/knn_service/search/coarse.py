@@ -13,10 +13,9 @@ from knn_service import work
 from knn_service.jit import given, inlined, kernel
 from knn_service.search import walk
 from knn_service.search.bytewise import LANES, dot4
-from knn_service.search.nearest import Scratch, Selection, consider, fetch, write_results
+from knn_service.search.nearest import Scratch, Selection, consider, fetch, selected, write_results
 from knn_service.search.simd import (
     as_floats,
-    bits,
     convert,
     count_bits,
     full,
@@ -147,11 +146,6 @@ def _dots(coarse: Coarse, start: int, words: Any) -> Any:
 
 
 @inlined
-def _within(among: Selection, start: int, lanes: Any, reach: float) -> int:
-    return bits(lanes <= reach) & among.positions[start >> 6] >> (start & 63)
-
-
-@inlined
 def _list(tree: Tree, scratch: Scratch, count: int, start: int, passed: int) -> int:
     """Adds a block's rows to the candidates, and gives their new number."""
     while passed:
@@ -197,7 +191,7 @@ def search(
     """
     k = rows.shape[1]
     query = int64(0)
-    walk.prepare(tree, scratch, query, k, offset(queries, 0, np.float64), within[0] if len(within) else np.inf)
+    walk.prepare(tree, scratch, k, queries, within, query, int64(1))
     sketch = scratch.plain if tree.sketcher.rotated else scratch.sketches
     unit, square, weight_sum, moved = _weigh(coarse, sketch, tree.sketcher.plain_width, scratch.slot_codes)
     bounds = offset(lowest, 0, np.float32)
@@ -208,7 +202,7 @@ def search(
         squares = (load(coarse.squares, start, LANES) + square) * (1 - MARGIN) - as_floats(dots) * unit
         estimates = root(greater(squares, 0)) * (1 - MARGIN)
         store(bounds, start, estimates - load(coarse.errors, start, LANES) - moved)
-        count = _list(tree, scratch, int64(0), start, _within(among, start, estimates, scratch.reaches[query]))
+        count = _list(tree, scratch, int64(0), start, selected(among, start, estimates <= scratch.reaches[query]))
         for place in range(count):
             bounds[scratch.candidates[place]] = np.inf
         if count:
@@ -216,13 +210,13 @@ def search(
     survivors = 0
     for block in range(blocks):
         start = _start(block, part, parts)
-        survivors += count_bits(_within(among, start, load(bounds, start, LANES), scratch.reaches[query]))
+        survivors += count_bits(selected(among, start, load(bounds, start, LANES) <= scratch.reaches[query]))
     if survivors * ROWS_PER_SURVIVOR > blocks * LANES:
         return False
     count = int64(0)
     for block in range(blocks):
         start = _start(block, part, parts)
-        passed = _within(among, start, load(bounds, start, LANES), scratch.reaches[query])
+        passed = selected(among, start, load(bounds, start, LANES) <= scratch.reaches[query])
         count = _list(tree, scratch, count, start, passed)
         if count >= TOGETHER or block == blocks - 1:
             consider(tree, among, scratch, query, k, scratch.candidates, count)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from knn_service import work
-from knn_service.matrices import are_among, narrowed, row_pieces
+from knn_service.matrices import NO_ROWS, are_among, narrowed, row_pieces
 from knn_service.search import coarse, selecting
 from knn_service.search.bounds import bound_of
 from knn_service.search.duplicates import find_duplicates
@@ -39,7 +39,6 @@ PROBES = 8
 USUAL_K = 10
 MOST_COARSE_K = 32
 _ANYWHERE = np.zeros(0)
-_NO_ROWS = np.zeros(0, np.int64)
 
 Nearest = tuple[np.ndarray, np.ndarray]
 
@@ -97,10 +96,9 @@ class Index:
         tree = self._tree
         probes = source.points[source.sample(PROBES), None].astype(np.float64)
         found = (np.empty((1, USUAL_K + 1)), np.empty((1, USUAL_K + 1), np.int64))
-        leaves = [self._fill(self._everything, probe, _ANYWHERE, *found) for probe in probes]
-        scanned_bytes = tree.codes.nbytes * sum(leaves) / (len(probes) * tree.leaves)
+        scanned_bytes = np.mean([self._fill(self._everything, probe, _ANYWHERE, *found) for probe in probes])
         self._parts = int(np.clip(scanned_bytes // PART_BYTES, 1, min(work.THREADS, MOST_PARTS)))
-        if tree.metric.p == 2 and max(2 * PART_BYTES, 1.4 * coarse.coarse_bytes(len(tree.rows), plain)) < scanned_bytes:
+        if tree.metric.p == 2 and max(2 * PART_BYTES, 1.1 * coarse.coarse_bytes(len(tree.rows), plain)) < scanned_bytes:
             self._coarse = coarse.coarse_of(source, plain, tree.rows)
             n_settled = sum(self._fill_coarsely(self._everything, probe, _ANYWHERE, *found, 0, 1) for probe in probes)
             if n_settled < 0.75 * len(probes):
@@ -184,7 +182,7 @@ class Index:
         """Roughly the microseconds that so many queries take on one core when few leaves can be skipped."""
         return count * (0.3 + self._scan_microseconds + k * (0.05 + self._dimensions / 1000 + k / 4000))
 
-    def select(self, rows: np.ndarray, *, invert: bool = False, without: np.ndarray = _NO_ROWS) -> Selection:
+    def select(self, rows: np.ndarray, *, invert: bool = False, without: np.ndarray = NO_ROWS) -> Selection:
         """These distinct rows, or with `invert` all the others, for `query`. `without` is in ascending order."""
         rows = np.ascontiguousarray(rows, np.int32)
         if not invert and len(rows) <= self._most_listed:
@@ -214,7 +212,7 @@ def _build(
     bound = bound_of(metric, sketcher)
     sketches, residuals, residual_error, norms = source.sketch(sketcher)
     order, starts, depths = split(sketches, leaf_rows(sketcher.width))
-    codes, grids, leaf_boxes = encode_leaves(sketches, order, starts, bound.kind)
+    codes, grids, shifts, leaf_boxes = encode_leaves(sketches, order, starts, bound.kind, sketcher.stage)
     del sketches
     boxes, children = link_nodes(leaf_boxes, depths)
     rows = source.rows[order]
@@ -234,6 +232,8 @@ def _build(
         leaves=len(leaf_boxes),
         starts=starts,
         grids=grids,
+        shifts=shifts,
+        stages=shifts.shape[1],
         codes=codes,
         residuals=_gathered(residuals, order) if residuals.size else residuals,
         residual_error=residual_error,

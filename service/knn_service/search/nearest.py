@@ -55,10 +55,13 @@ class Scratch(Struct):
     slot_queries: Int64s
     slot_codes: Bytes
     slot_terms: Doubles
+    slot_stages: Int32s  # per stage and slot, the query's term
+    slot_wraps: Int64s  # a bit for each stage in which its scores might wrap
     slot_limits: Int32s
     slot_levels: Int64s
     slot_hits: Int64s
     scores: Int32s
+    scanned: Int64s  # one count, of the words of codes that were read for each row of a block
     # rows to measure
     candidates: Int32s
     measured: Doubles
@@ -67,10 +70,17 @@ class Scratch(Struct):
 def new_scratch(capacity: int) -> Scratch:
     sizes = dict.fromkeys(("values", "sketches", "best_distances", "best_rows", "plain"), capacity)
     sizes |= dict.fromkeys(("slacks", "reaches", "box_reaches"), GROUP)
-    sizes |= dict.fromkeys(("slot_queries", "slot_terms", "slot_limits", "slot_levels", "slot_hits"), 4 * TILE)
+    sizes |= dict.fromkeys(
+        ("slot_queries", "slot_terms", "slot_limits", "slot_levels", "slot_hits", "slot_wraps"), 4 * TILE
+    )
     sizes |= {"visited": GROUP * FANOUT, "slot_codes": TILE * capacity, "scores": TILE * MOST_LEAF_ROWS}
     sizes |= {"box_gaps": MOST_LEVELS * GROUP * FANOUT, "active": MOST_LEVELS * GROUP, "trail": 4 * MOST_LEVELS}
-    sizes |= {"candidates": MOST_LEAF_ROWS, "measured": MOST_LEAF_ROWS}
+    sizes |= {
+        "scanned": 1,
+        "slot_stages": TILE * (capacity // 16 + 1),
+        "candidates": MOST_LEAF_ROWS,
+        "measured": MOST_LEAF_ROWS,
+    }
     arrays = {name: aligned(size, Scratch.type.fields[name].dtype.name) for name, size in sizes.items()}
     return Scratch(capacity=capacity, **arrays)
 
@@ -81,6 +91,12 @@ class _PerThread(threading.local):
 
 
 per_thread = _PerThread()
+
+
+@inlined
+def selected(among: Selection, start: int, is_near: Any) -> int:
+    """A bit for each row of the block at `start` that is near, and may be found."""
+    return bits(is_near) & among.positions[start >> 6] >> (start & 63)
 
 
 @inlined

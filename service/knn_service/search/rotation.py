@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from knn_service.search.sketch import SAMPLE, DistinctRows, Sketcher, rotated_sketcher
+from knn_service.search.sketch import LONGEST_STAGE, SAMPLE, DistinctRows, Sketcher, rotated_sketcher
 
 PROBES = 48
 NEIGHBORS = 16
 REVISITS = 6  # a search starts with a loose bound, so more rows pass than would at the end
 LEADING = 6  # about as many axes as a tree can split on
+SHORT_STAGE = 32  # axes, if so few rule out most rows
 # Nanoseconds, measured on Zen 5 and weighing batches above single queries.
 SCAN_BYTE = 0.005
 ROTATE_CELL = 0.02
@@ -33,7 +34,8 @@ def best_sketcher(source: DistinctRows, plain: Sketcher) -> Sketcher:
     rest_rotated = variances[:-LEADING].sum()
     if head > 0.75 * width and rest_rotated > 0.93 * rest_as_is:
         return plain
-    return rotated_sketcher(plain, directions[:, :head], directions[:, head:whole], sample)
+    stage = SHORT_STAGE if survivors.get(SHORT_STAGE, count) < count else LONGEST_STAGE
+    return rotated_sketcher(plain, directions[:, :head], directions[:, head:whole], stage, sample)
 
 
 def _survivors(components: np.ndarray, count: int) -> dict[int, float]:

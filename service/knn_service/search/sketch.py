@@ -11,8 +11,9 @@ import numpy as np
 from numba import float32, float64, int32, uint8
 
 from knn_service import work
-from knn_service.jit import given, inlined, inner, kernel
+from knn_service.jit import given, inner, kernel
 from knn_service.matrices import row_pieces, unit_vectors
+from knn_service.search.bytewise import WRAPS
 from knn_service.search.exact import COSINE, Distance, cell, to_unit
 from knn_service.search.residuals import ResidualGrid, encode_residuals, place_on_grid, residual_grid
 from knn_service.search.simd import full, greater, lesser, load, multiply_add, offset, store
@@ -21,6 +22,7 @@ from knn_service.search.structs import Doubles, Floats, Int64s, Struct, aligned
 ROUNDING = float(np.finfo(np.float32).eps)
 LARGEST_SKETCH = 1e15  # clipping brings no two points further apart, and keeps squares within float32
 MOST_INDICATORS = 16
+LONGEST_STAGE = 64  # over which the sums of `wrapping_dot4` seldom wrap
 SAMPLE = 8192
 CELLS_AT_ONCE = 1 << 19
 
@@ -39,6 +41,7 @@ class Sketcher(Struct):
     basis: Floats  # (length / 16, plain_width, 16)
     width: int  # of the finished sketch, a multiple of 4
     stride: int  # the width as a multiple of 16
+    stage: int  # axes that are scanned before rows are ruled out: the width, or a multiple of 16
     residual: ResidualGrid
     length: int  # of a query's sketch: the stride, and then the residual
     slack: float  # the most that rounding moves a sketch, as a share of its length
@@ -63,18 +66,37 @@ def plain_sketch(sketcher: Sketcher, metric: Distance, values: Any, sketch: Any)
     return norm
 
 
-@inlined
-def rotate(sketcher: Sketcher, plain: Any, sketch: Any) -> None:
-    for start in range(0, sketcher.length, 16):
+@inner
+def rotate(sketcher: Sketcher, plains: Any, sketches: Any, count: int) -> None:
+    """So many plain sketches, each padded to a multiple of 16. Four at a time share each load of the basis."""
+    apart = (sketcher.plain_width + 15) & -16
+    length = sketcher.length
+    for start in range(0, length, 16):
         basis = offset(sketcher.basis, start * sketcher.plain_width, np.float32)
-        a = b = c = d = full(np.float32(0), 16)
-        for axis in range(0, sketcher.plain_width, 4):
-            a = multiply_add(load(basis, axis * 16, 16), plain[axis], a)
-            b = multiply_add(load(basis, axis * 16 + 16, 16), plain[axis + 1], b)
-            c = multiply_add(load(basis, axis * 16 + 32, 16), plain[axis + 2], c)
-            d = multiply_add(load(basis, axis * 16 + 48, 16), plain[axis + 3], d)
-        store(sketch, start, (a + b) + (c + d))
-    place_on_grid(sketcher.residual, offset(sketch, sketcher.stride, np.float32))
+        for query in range(0, count & -4, 4):
+            plain = offset(plains, query * apart, np.float32)
+            a = b = c = d = full(np.float32(0), 16)
+            for axis in range(sketcher.plain_width):
+                directions = load(basis, axis * 16, 16)
+                a = multiply_add(directions, plain[axis], a)
+                b = multiply_add(directions, plain[apart + axis], b)
+                c = multiply_add(directions, plain[2 * apart + axis], c)
+                d = multiply_add(directions, plain[3 * apart + axis], d)
+            store(sketches, query * length + start, a)
+            store(sketches, (query + 1) * length + start, b)
+            store(sketches, (query + 2) * length + start, c)
+            store(sketches, (query + 3) * length + start, d)
+        for query in range(count & -4, count):
+            plain = offset(plains, query * apart, np.float32)
+            a = b = c = d = full(np.float32(0), 16)
+            for axis in range(0, sketcher.plain_width, 4):
+                a = multiply_add(load(basis, axis * 16, 16), plain[axis], a)
+                b = multiply_add(load(basis, axis * 16 + 16, 16), plain[axis + 1], b)
+                c = multiply_add(load(basis, axis * 16 + 32, 16), plain[axis + 2], c)
+                d = multiply_add(load(basis, axis * 16 + 48, 16), plain[axis + 3], d)
+            store(sketches, query * length + start, (a + b) + (c + d))
+    for query in range(count):
+        place_on_grid(sketcher.residual, offset(sketches, query * length + sketcher.stride, np.float32))
 
 
 @kernel(Sketcher.type, Distance.type, given(uint8, 2), given(int32), float32[:, ::1], float64[::1])
@@ -157,13 +179,16 @@ def plain_sketcher(source: DistinctRows) -> Sketcher:
         basis=np.zeros(0, np.float32),
         width=width,
         stride=padded(width, 16),
+        stage=min(width, LONGEST_STAGE) if WRAPS and metric.p == 2 else width,
         residual=residual_grid(np.zeros((1, 0), np.float32)),
         length=padded(width, 16),
         slack=2 * ROUNDING,
     )
 
 
-def rotated_sketcher(plain: Sketcher, head: np.ndarray, residual: np.ndarray, sample: np.ndarray) -> Sketcher:
+def rotated_sketcher(
+    plain: Sketcher, head: np.ndarray, residual: np.ndarray, stage: int, sample: np.ndarray
+) -> Sketcher:
     """The columns of `head` and `residual` are orthonormal directions. `sample` has some plain sketches."""
     width = head.shape[1]
     head, residual = (np.pad(directions, ((0, 0), (0, -directions.shape[1] % 16))) for directions in (head, residual))
@@ -173,6 +198,7 @@ def rotated_sketcher(plain: Sketcher, head: np.ndarray, residual: np.ndarray, sa
     basis[:] = panels.ravel()
     changes = {"rotated": True, "basis": basis, "width": width, "stride": head.shape[1], "length": length}
     changes |= {
+        "stage": min(stage, width),
         "residual": residual_grid(sample @ residual),
         "slack": ROUNDING * (plain.plain_width + 4) * np.sqrt(length),
     }

@@ -10,8 +10,9 @@ import numpy as np
 from numba import float64, int64
 
 from knn_service.jit import given, inlined, inner, kernel
+from knn_service.search.bytewise import LANES
 from knn_service.search.exact import LARGEST, SQUARES, SUM
-from knn_service.search.leaves import scan, seat
+from knn_service.search.leaves import scan
 from knn_service.search.nearest import (
     GROUP,
     TILE,
@@ -23,29 +24,26 @@ from knn_service.search.nearest import (
     set_reach,
     write_results,
 )
+from knn_service.search.scoring import seat
 from knn_service.search.simd import absolute, bits, full, greater, least, load, lowest_bit, offset, select, store, total
 from knn_service.search.sketch import plain_sketch, rotate
 from knn_service.search.tree import FANOUT, Tree, fold
 
-UNFINISHED = -1
 LANE_NUMBERS = np.arange(FANOUT, dtype=np.int32)
 
 
 @inlined
-def prepare(tree: Tree, scratch: Scratch, query: int, k: int, given_values: Any, within: float) -> None:
+def _prepare_one(tree: Tree, scratch: Scratch, query: int, k: int, given_values: Any, within: float) -> None:
     sketcher = tree.sketcher
     dimensions = tree.metric.dimensions
     length = list_length(k)
     values = offset(scratch.values, query * dimensions, np.float64)
-    sketch = offset(scratch.sketches, query * sketcher.length, np.float32)
     for axis in range(dimensions):
         values[axis] = given_values[axis]
-    plain = scratch.plain if sketcher.rotated else sketch
     end = (sketcher.plain_width + 15) & -16
+    plain = offset(scratch.plain if sketcher.rotated else scratch.sketches, query * end, np.float32)
     store(plain, end - 16, full(np.float32(0), 16))
     plain_sketch(sketcher, tree.metric, values, plain)
-    if sketcher.rotated:
-        rotate(sketcher, plain, sketch)
     sizes = full(np.float32(0), 16)
     for axis in range(0, end, 16):
         sizes = fold(int64(SUM) if tree.metric.p < 2 else int64(SQUARES), sizes, absolute(load(plain, axis, 16)))
@@ -56,6 +54,14 @@ def prepare(tree: Tree, scratch: Scratch, query: int, k: int, given_values: Any,
         scratch.best_distances[query * length + place] = within if place >= length - k else -np.inf
         scratch.best_rows[query * length + place] = VACANT
     set_reach(tree, scratch, query, within)
+
+
+@inlined
+def prepare(tree: Tree, scratch: Scratch, k: int, queries: Any, within: Any, first: int, count: int) -> None:
+    """Gives each of a group's queries its plain sketch, its reach, and an empty list."""
+    for query in range(count):
+        values = offset(queries, (first + query) * tree.metric.dimensions, np.float64)
+        _prepare_one(tree, scratch, query, k, values, within[first + query] if len(within) else np.inf)
 
 
 @inlined
@@ -99,8 +105,8 @@ def _is_wanted(tree: Tree, among: Selection, leaf: int, part: int, parts: int) -
 @inlined
 def _walk_alone(
     tree: Tree, among: Selection, scratch: Scratch, query: int, k: int, most_leaves: int, part: int, parts: int
-) -> int:
-    """How many leaves it took to finish the query. If that is UNFINISHED, `visited` has those that were scanned."""
+) -> bool:
+    """Whether that finished the query. If not, `visited` has the leaves that were scanned."""
     level = 0
     visits = 0
     store(scratch.visited, query * FANOUT, full(np.int32(-1), FANOUT))
@@ -121,13 +127,13 @@ def _walk_alone(
             store(scratch.box_gaps, level * FANOUT, _box_gaps(tree, scratch, query, child - tree.leaves))
             scratch.trail[level] = tree.children[child - tree.leaves]
         elif visits == most_leaves:
-            return UNFINISHED
+            return False
         elif _is_wanted(tree, among, child, part, parts):
             scratch.visited[query * FANOUT + visits % FANOUT] = child
             visits += 1
             seat(tree, scratch, child, int64(0), query)
             scan(tree, among, scratch, child, int64(1), k)
-    return visits
+    return True
 
 
 @inner
@@ -195,33 +201,30 @@ def search(
     part: int,
     parts: int,
 ) -> int:
-    """Fills `distances` and `rows` from one of so many parts of the leaves, and counts the leaves of lone walks.
+    """Fills `distances` and `rows` from one of so many parts of the leaves, and counts the bytes that it scans.
 
     `within` is empty, or has each query's greatest distance.
     """
-    scanned = 0
+    scratch.scanned[0] = 0
     k = rows.shape[1]
-    dimensions = queries.shape[1]
-    length = list_length(k)
-    size = min(GROUP, scratch.capacity // max(length, dimensions, tree.sketcher.length))
+    widest = max(list_length(k), queries.shape[1], tree.sketcher.length, tree.sketcher.plain_width + 15)
+    size = min(GROUP, scratch.capacity // widest)
     for first in range(0, len(queries), size):
         count = min(size, len(queries) - first)
         unfinished = 0
+        prepare(tree, scratch, k, queries, within, first, count)
+        if tree.sketcher.rotated and among.listed_count < 0:
+            rotate(tree.sketcher, scratch.plain, scratch.sketches, count)
         for query in range(count):
-            values = offset(queries, (first + query) * dimensions, np.float64)
-            prepare(tree, scratch, query, k, values, within[first + query] if len(within) else np.inf)
             if among.listed_count >= 0:
                 consider_listed(tree, among, scratch, query, k)
                 continue
             most_leaves = tree.solo_leaves if count >= (2 if parts > 1 else TILE) else -1
-            visits = _walk_alone(tree, among, scratch, query, k, most_leaves, part, parts)
-            if visits == UNFINISHED:
+            if not _walk_alone(tree, among, scratch, query, k, most_leaves, part, parts):
                 scratch.active[unfinished] = query
                 unfinished += 1
-            else:
-                scanned += visits
         if unfinished:
             _walk_together(tree, among, scratch, unfinished, k, part, parts)
         for query in range(count):
             write_results(scratch, query, distances, rows, first + query)
-    return scanned
+    return 4 * LANES * scratch.scanned[0]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from knn_service import work
+from knn_service.matrices import NO_ROWS
 from knn_service.model import Asking, Model, Neighbors, Queries
-from knn_service.model.parts import NO_ROWS
 from knn_service.model.rows import Rows
 from knn_service.shards.cluster import Shards
 from knn_service.shards.found import Candidates, Found, best_of, joined
