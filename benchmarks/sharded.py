@@ -1,12 +1,13 @@
 """A model on three Dask workers that each hold under half of it: `python -m benchmarks.sharded [--gigabytes 6]`.
 
-The single process beside it needs memory of about three times the model's size, and the disk twice that size.
+The single process beside it needs memory of about three times the model's size, and the disk that size.
 """
 
 import argparse
 import gc
 import logging
 import os
+import shutil
 import signal
 import tempfile
 from pathlib import Path
@@ -14,7 +15,7 @@ from pathlib import Path
 import dask
 import dask.dataframe as dd
 import numpy as np
-import polars as pl
+import pandas as pd
 from distributed import Client, LocalCluster
 from knn_service import KNN
 from knn_service.dask import ShardedKNN
@@ -31,17 +32,22 @@ CAP = 0.48  # of the model's size
 HOLDING = {f"distributed.worker.memory.{limit}": False for limit in ("target", "spill", "pause")}
 
 
-def rows(count, width, seed):
-    """Around 50 centers, of which the label tells."""
+def rows(count, width, spread, seed):
+    """Around 50 centers, of which the label tells. The further those are spread, the more leaves a tree can skip."""
     chance = np.random.default_rng(seed)
     members = chance.integers(0, 50, count)
-    return np.random.default_rng(0).normal(0, 2, (50, width))[members] + chance.normal(
-        size=(count, width)
-    ), members % 10
+    centers = np.random.default_rng(0).normal(0, spread, (50, width))
+    return centers[members] + chance.normal(size=(count, width)), members % 10
+
+
+def partition(number, size, width, spread):
+    cells, labels = rows(size, width, spread, seed=10 + number)
+    return pd.DataFrame(cells).add_prefix("x").assign(y=labels)
 
 
 def on_one_machine(state, folder):
     tables = [from_parquet(path.read_bytes(), state.columns) for path in sorted(folder.glob("shard-*"))]
+    shutil.rmtree(folder)
     table = concatenate(tables)
     tables.clear()
     return KNN._holding(Model.restore(state, table), None)
@@ -51,22 +57,16 @@ def median_ms(function, *arguments, count=3):
     return 1000 * float(np.median([report.timed(function, *arguments)[0] for _ in range(count)]))
 
 
-def run(n_rows, width, folder, *, capped):
+def run(n_rows, width, spread, folder, *, capped):
     size = PARTITION_BYTES // (8 * width)
-    (folder / "rows").mkdir(parents=True)
-    for number in range(-(-n_rows // size)):
-        cells, labels = rows(size, width, seed=10 + number)
-        pl.DataFrame(cells).with_columns(y=labels).write_parquet(
-            folder / f"rows/{number:05}.parquet", compression="uncompressed"
-        )
-    queries = rows(2000, width, seed=1)[0]
+    frame = dd.from_map(partition, range(-(-n_rows // size)), size=size, width=width, spread=spread)
+    queries = rows(2000, width, spread, seed=1)[0]
     limit = int(CAP * n_rows * (9 * width + 20)) if capped else 0
     workers = {"n_workers": 3, "threads_per_worker": 1, "memory_limit": limit, "silence_logs": logging.ERROR}
     with (
         LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", **workers) as cluster,
         Client(cluster) as client,
     ):
-        frame = dd.read_parquet(folder / "rows", split_row_groups=False)
         fitting, sharded = report.timed(ShardedKNN(k=9, label_column="y").fit, frame)
         batch = median_ms(sharded.kneighbors, queries)
         expected = sharded.kneighbors(queries)
@@ -86,16 +86,18 @@ def run(n_rows, width, folder, *, capped):
 
             ask()
             request = median_ms(ask, count=21)
-            os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+            killed, *others = client.run(os.getpid).values()
+            os.kill(killed, signal.SIGKILL)
             recovery = report.timed(ask)[0]
             after = median_ms(ask, count=5)
+            assert set(others) <= set(client.run(os.getpid).values())
     one = on_one_machine(plan.state, folder / "models/m")
     assert all(map(np.array_equal, one.kneighbors(queries), expected))
     alone = median_ms(one.kneighbors, queries)
     lone = median_ms(one.kneighbors, queries[:1], count=21)
     sizes = described["memory_bytes"] / 1e9, limit / 1e9 if limit else "none", len(plan.sizes)
     report.row(
-        f"{described['n_rows']:,} x {width}",
+        f"{described['n_rows']:,} x {width}" + (", clustered" if spread else ""),
         *sizes,
         fitting,
         batch,
@@ -118,8 +120,9 @@ def main():
     requests = "one row over HTTP, ms", "one process", "answers again after kill -9, s", "one row then, ms"
     report.header("table", "model, GB", "a worker's cap", "shards", "fit, s", *batches, *requests)
     with tempfile.TemporaryDirectory() as folder:
-        run(4_000_000, 16, Path(folder, "narrow"), capped=False)
-        run(int(size / (9 * 64 + 20)), 64, Path(folder, "wide"), capped=True)
+        run(4_000_000, 16, 2, Path(folder), capped=False)
+        run(2_000_000, 64, 2, Path(folder), capped=False)
+        run(int(size / (9 * 64 + 20)), 64, 0, Path(folder), capped=True)
 
 
 if __name__ == "__main__":

@@ -56,6 +56,15 @@ def test_a_model_that_no_worker_has_room_for_is_refused_and_kills_none(capped):
     assert capped.run(os.getpid) == workers
 
 
+@pytest.mark.parametrize("deadly", ["building", "asking"])
+def test_what_kills_every_worker_is_not_tried_for_ever(capped, deadly):
+    capped.wait_for_workers(3)
+    build = os._exit if deadly == "building" else int
+    shards = Shards(Connection(), lambda place: dask.delayed(build)(1), 1, 1)
+    with pytest.raises(OutOfSpace, match="keep dying"):
+        shards.ask(os._exit)
+
+
 def test_the_shards_of_a_retired_worker_are_found_where_they_went():
     workers = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with workers, Client(workers) as client:

@@ -6,6 +6,7 @@ The calls are not Dask's tasks, since it would move shards between workers to ru
 import asyncio
 import concurrent.futures
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from distributed import Worker
 from knn_service import work
 from knn_service.errors import OutOfSpace, ServiceError, Unavailable, shorten
 from knn_service.shards.connection import Connection
-from knn_service.shards.placement import Homes, Placement
+from knn_service.shards.placement import KEEP_DYING, MOST_LOSSES, Homes, Placement
 
 log = logging.getLogger(__name__)
 
@@ -56,17 +57,21 @@ class Shards:
         """What a function gives on each worker. A program waits for a missing shard, and a server soon gives up."""
         with self._failures_as_ours():
             self._placement.retry_failures()
-            missed_at = None
-            while True:
-                homes = self._placement.homes()
-                answers = homes and self._answers(function, homes, places)
-                if answers:
+            for attempt in range(1 + MOST_LOSSES):
+                time.sleep(attempt * POLL_SECONDS)  # for Dask to notice what became of the worker
+                answers = self._answers(function, self._whole(), places)
+                if answers is not None:
                     return answers
-                missed_at = missed_at or time.monotonic()
-                if self._connection.address and time.monotonic() > missed_at + PATIENCE_SECONDS:
-                    raise Unavailable(MISSING)
-                work.checkpoint()
-                time.sleep(self._placement.pause)
+            raise OutOfSpace(KEEP_DYING)
+
+    def _whole(self) -> Homes:
+        deadline = time.monotonic() + (PATIENCE_SECONDS if self._connection.address else math.inf)
+        while not (homes := self._placement.homes()):
+            if time.monotonic() > deadline:
+                raise Unavailable(MISSING)
+            work.checkpoint()
+            time.sleep(self._placement.pause)
+        return homes
 
     def _answers(self, function: Callable[[Held], Any], homes: Homes, places: Iterable[int] | None) -> list[Any] | None:
         """None if a shard turns out to be no longer at its home."""

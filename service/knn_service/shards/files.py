@@ -17,11 +17,12 @@ from knn_service.shards.connection import Connection
 from knn_service.shards.model import ShardedModel
 from knn_service.shards.plan import Plan
 from knn_service.shards.shard import Shard
-from knn_service.tables import from_parquet, to_parquet
+from knn_service.tables import chunk_in_groups, concatenate, from_parquet, groups_of_chunk, to_parquet
 from knn_service.text import loaded
 from knn_service.validation import Frozen
 
 MANIFEST = "model.json"
+PIECE_BYTES = 4 << 20
 
 
 class _Manifest(Frozen):
@@ -99,13 +100,22 @@ def _path(folder: Path, token: str, place: int) -> Path:
 
 
 def _write(shard: Shard, path: Path) -> int:
-    data = shard.to_bytes()
-    path.write_bytes(data)
-    return zlib.crc32(data)
+    """In small pieces, since the worker may have little room left."""
+    rows = shard.model.rows
+    with path.open("wb") as file:
+        file.writelines(chunk_in_groups(map(rows.table_of, rows.runs(PIECE_BYTES))))
+    return _checksum(path)
 
 
 def _read(plan: Plan, path: Path, checksum: int) -> Shard:
-    data = path.read_bytes()
-    if zlib.crc32(data) != checksum:
+    if _checksum(path) != checksum:
         raise OSError(f"{path} has changed since it was saved.")
-    return Shard.from_bytes(plan, data)
+    return Shard(plan, concatenate(list(groups_of_chunk(path, plan.state.columns))))
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while piece := file.read(PIECE_BYTES):
+            checksum = zlib.crc32(piece, checksum)
+    return checksum

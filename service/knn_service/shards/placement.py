@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 BUILDING_FACTOR = 4  # times a shard's size, for a moment
 BUILDING_SECONDS = 0.01  # between looks, while a shard is being built
 WATCHING_SECONDS = 0.25
+MOST_LOSSES = 3
+KEEP_DYING = "Dask workers keep dying of this model; raise their memory limit, or use smaller partitions."
 NO_ROOM = "The Dask workers have no room for all of the model; add workers, or raise their memory limit."
 
 Homes = dict[str, dict[int, Key]]
@@ -51,6 +53,7 @@ class Placement:
         self._futures: dict[int, Future] = {}
         self._workers: dict[int, str] = {}  # that hold each, or were asked to
         self._homes: Homes | None = None
+        self._losses: Counter[int] = Counter()  # of each, since the model was last whole
         self.most_workers = 0  # that the cluster has had
         self.pause = BUILDING_SECONDS
         threading.Thread(target=_watch, args=[weakref.ref(self)], name="knn-placement", daemon=True).start()
@@ -67,6 +70,7 @@ class Placement:
                 self._build_more(client)
             elif self._homes is None:
                 self._homes = self._found(client)
+                self._losses.clear()
                 self.pause = WATCHING_SECONDS
             return self._homes
 
@@ -75,9 +79,11 @@ class Placement:
         self._homes = None
 
     def retry_failures(self) -> None:
-        failed = [future for future in list(self._futures.values()) if future.status == "error"]
-        if failed:
-            self._connection.client.retry(failed)
+        with self._lock:
+            self._losses = Counter({place: min(count, MOST_LOSSES) for place, count in self._losses.items()})
+            failed = [future for future in self._futures.values() if future.status == "error"]
+            if failed:
+                self._connection.client.retry(failed)
 
     def _statuses(self, client: Client) -> Counter[str]:
         """Of the futures that the scheduler still knows."""
@@ -103,10 +109,13 @@ class Placement:
         workers = set(client.nthreads())
         self.most_workers = max(self.most_workers, len(workers))
         building = {place: future for place, future in self._futures.items() if not future.done()}
-        stranded = [future for place, future in building.items() if self._workers[place] not in workers]
+        stranded = {place: future for place, future in building.items() if self._workers[place] not in workers}
         if stranded:
-            client.cancel(stranded, force=True)  # for other servers too, or the scheduler would keep them waiting
+            self._losses.update(stranded.keys())
+            client.cancel(list(stranded.values()), force=True)  # or the scheduler would keep them for other servers
             return
+        if max(self._losses.values(), default=0) > MOST_LOSSES:
+            raise OutOfSpace(KEEP_DYING)
         missing = [place for place in range(self.count) if place not in self._futures]
         idle = workers - {self._workers[place] for place in building}
         if missing and idle:
@@ -120,7 +129,10 @@ class Placement:
 
     def _takers(self, client: Client, idle: set[str]) -> list[str]:
         """The idle workers that have room, emptiest first. If a worker is lost and none has, its successor will."""
-        rooms = client.run(_room, workers=list(idle), callback_timeout=CONNECT_SECONDS)
+        try:
+            rooms = client.run(_room, workers=list(idle), callback_timeout=CONNECT_SECONDS)
+        except OSError:  # one of them has just been lost
+            return []
         takers = [worker for worker in idle if rooms[worker].free > self._needed]
         if not takers and len(idle) == self.most_workers:
             takers = [worker for worker in idle if rooms[worker].spills]

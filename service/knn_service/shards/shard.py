@@ -23,11 +23,8 @@ class Shard:
     def from_bytes(cls, plan: Plan, data: bytes) -> "Shard":
         return cls(plan, from_parquet(data, plan.state.columns))
 
-    def to_bytes(self) -> bytes:
-        return to_parquet(self.model.rows.table())
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shard.from_bytes, (self._plan, self.to_bytes())
+        return Shard.from_bytes, (self._plan, to_parquet(self.model.rows.table()))
 
     def nbytes(self) -> int:
         return self.model.rows.parts[0].block.nbytes

@@ -42,10 +42,12 @@ from knn_service.tables.table import (
 from knn_service.tables.values.convert import plain_cells
 from knn_service.tables.values.scalars import TRUTH_VALUES, category_text, shown_category
 from knn_service.tables.writers.model_parquet import (
+    chunk_in_groups,
     export_in_groups,
     export_note,
     from_export,
     from_parquet,
+    groups_of_chunk,
     to_parquet,
 )
 from knn_service.tables.writers.predictions import write_csv, write_parquet
@@ -80,6 +82,7 @@ __all__ = [
     "apply_schema",
     "as_amounts",
     "category_text",
+    "chunk_in_groups",
     "concatenate",
     "count_of_unlabeled",
     "encoded_by",
@@ -88,6 +91,7 @@ __all__ = [
     "forms_of",
     "from_export",
     "from_parquet",
+    "groups_of_chunk",
     "gunzip",
     "in_own_spelling",
     "infer_table",

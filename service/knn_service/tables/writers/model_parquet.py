@@ -4,6 +4,9 @@ import io
 import zlib
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -36,17 +39,30 @@ def to_parquet(table: Table, note: str | None = None) -> bytes:
 
 
 def export_in_groups(tables: Callable[[], Iterator[Table]], note: str) -> Iterator[bytes]:
-    """The bytes of one export, with a row group for each table. polars can only write a frame that is whole."""
+    """The bytes of one export, with a row group for each table."""
+    rest = tables()
+    first = next(rest)
+    as_seconds: set[str] = set()
+    if any(feature.type == "datetime" for feature in first.schema.numeric):
+        as_seconds = {name for each in tables() for name in _inexact_moments(each)}
+    frames = (_frame(table, exported=True, as_seconds=as_seconds) for table in chain([first], rest))
+    yield from _in_groups(frames, _metadata(first, note), compression="zstd")
+
+
+def chunk_in_groups(tables: Iterator[Table]) -> Iterator[bytes]:
+    """The bytes of one chunk, with a row group for each table."""
+    frames = (_frame(table, exported=False) for table in tables)
+    return _in_groups(frames, {}, compression="none", use_dictionary=False, write_statistics=False)
+
+
+def _in_groups(frames: Iterator[pl.DataFrame], metadata: dict[str, str], **options: Any) -> Iterator[bytes]:
+    """polars can only write a frame that is whole."""
     written = io.BytesIO()
     writer = None
-    as_seconds: set[str] = set()
-    for table in tables():
-        if writer is None:
-            if any(feature.type == "datetime" for feature in table.schema.numeric):
-                as_seconds = {name for each in tables() for name in _inexact_moments(each)}
-            schema = _frame(table, exported=True, as_seconds=as_seconds).to_arrow().schema
-            writer = parquet.ParquetWriter(written, schema.with_metadata(_metadata(table, note)), compression="zstd")
-        writer.write_table(_frame(table, exported=True, as_seconds=as_seconds).to_arrow())
+    for frame in frames:
+        group = frame.to_arrow()
+        writer = writer or parquet.ParquetWriter(written, group.schema.with_metadata(metadata), **options)
+        writer.write_table(group)
         yield written.getvalue()
         written.seek(0)
         written.truncate()
@@ -98,6 +114,16 @@ def from_parquet(data: bytes, schema: Schema) -> Table:
     with reading("Parquet"):
         sizes.admit(sizes.of_parquet(data), NO_LIMIT)
         frame = pl.read_parquet(io.BytesIO(data))
+    return _of_chunk(frame, schema)
+
+
+def groups_of_chunk(path: Path, schema: Schema) -> Iterator[Table]:
+    with parquet.ParquetFile(path) as file:
+        for group in range(file.num_row_groups):
+            yield _of_chunk(pl.DataFrame(file.read_row_group(group)), schema)
+
+
+def _of_chunk(frame: pl.DataFrame, schema: Schema) -> Table:
     names = _own_names(schema)
     columns = frame.to_dict()
     arrivals, moves = (
