@@ -10,6 +10,7 @@ import os
 import shutil
 import signal
 import tempfile
+import time
 from pathlib import Path
 
 import dask
@@ -78,10 +79,11 @@ def run(n_rows, width, spread, folder, *, capped):
         with load.service("--models", folder / "models", "--dask", cluster.scheduler_address) as server:
 
             def ask():
+                deadline = time.monotonic() + 120
                 while not (
                     answer := server.client.post("/models/m/neighbors", content=as_json(queries[:1]))
                 ).is_success:
-                    assert answer.status_code == 503, answer.text
+                    assert answer.status_code == 503 and time.monotonic() < deadline, answer.text
                 assert answer.json()["ids"] == expected[1][:1].tolist()
 
             ask()

@@ -36,7 +36,7 @@ def shards_filling(share, client):
     def task_of(place):
         return dask.delayed(np.full)(SHARD_BYTES, place, np.uint8)
 
-    return Shards(Connection(), task_of, count, SHARD_BYTES // 3), count
+    return Shards(Connection(), task_of, count, SHARD_BYTES // 2), count
 
 
 def test_two_workers_that_cannot_hold_the_model_wait_for_the_third(capped):

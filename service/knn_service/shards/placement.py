@@ -18,12 +18,13 @@ from dask.delayed import Delayed
 from dask.typing import Key
 from distributed import Client, Future, Worker
 
+from knn_service import machine
 from knn_service.errors import OutOfSpace
 from knn_service.shards.connection import CONNECT_SECONDS, Connection
 
 log = logging.getLogger(__name__)
 
-BUILDING_FACTOR = 4  # times a shard's size, for a moment
+BUILDING_FACTOR = 3  # times a shard's size, for a moment
 BUILDING_SECONDS = 0.01  # between looks, while a shard is being built
 WATCHING_SECONDS = 0.25
 MOST_LOSSES = 3
@@ -146,6 +147,7 @@ def _room(dask_worker: Worker) -> Room:
     memory = dask_worker.memory_manager
     if not memory.memory_limit:
         return Room(math.inf, False)
+    machine.return_free_memory()
     spilling = [share for share in (memory.memory_target_fraction, memory.memory_spill_fraction) if share]
     share = min(*spilling, memory.memory_pause_fraction or 1, 0.95)
     return Room(share * memory.memory_limit - dask_worker.monitor.get_process_memory(), bool(spilling))
