@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from knn_service.errors import Invalid
 from knn_service.tables import File, apply_schema
 from knn_service.tables.readers.csv.chunks import CHUNK_BYTES
 from knn_service.tables.readers.encoding import utf8_text
@@ -205,3 +206,15 @@ def test_decimal_commas_in_a_comma_separated_file_are_pointed_out():
 )
 def test_an_encoding_is_named_as_browsers_or_as_python_name_it(name, codec, word):
     assert utf8_text(File(f"x,y\n1,{word}\n".encode(codec), encoding=name))[0].decode() == f"x,y\n1,{word}\n"
+
+
+@pytest.mark.parametrize("repeats", [1, 30])
+@pytest.mark.parametrize(
+    ("codec", "word"), [("cp1252", "España"), ("cp1252", "Tromsø"), ("cp1252", "naïve"), ("cp1250", "Łódź")]
+)
+def test_a_few_accents_are_read_rightly_or_refused_with_both_readings(codec, word, repeats):
+    text = "width,height,city\n" + f"1.5,7,{word}\n2.5,14,Paris\n3.5,21,Oslo\n" * repeats
+    try:
+        assert utf8_text(File(text.encode(codec)))[0].decode() == text
+    except Invalid as error:
+        assert "Line 2" in error.detail and word in error.detail and "set encoding" in error.detail

@@ -15,7 +15,10 @@ from knn_service.tables.table import Notice
 PIECE_BYTES = 2**20
 RECODED_BYTES = 2**16
 _LONE_RETURN = re.compile(rb"\r[^\n]")
-JUDGED_BYTES = 200_000
+_CELL_END = re.compile(rb"[,;\t\r\n]")
+JUDGED_BYTES = 1 << 20
+AS_LIKELY = 0.7  # of the best guess's confidence
+AS_LIKELY_AS_WESTERN = 0.9  # if that is windows-1252, which far more files are in
 # What Windows saves text as, by its language, and the few others that are in wide use.
 GUESSED = ["utf-8", "utf-16", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"]
 GUESSED += ["cp932", "gb18030", "cp949", "big5hkscs", "euc_jis_2004", "koi8-r"]
@@ -41,12 +44,39 @@ def _as_utf8(file: File) -> tuple[bytes, list[Notice]]:
         return data, []
     if (declared and not data.startswith(_MARKS)) or data.startswith(codecs.BOM_UTF8):
         raise _misfit(data.count(b"\n", 0, wrong) + 1, "utf-8")
-    start = max(0, wrong - 1024)
-    found = chardet.detect(
-        data[start : start + JUDGED_BYTES + 8], max_bytes=JUDGED_BYTES, include_encodings=GUESSED, prefer_superset=True
-    )
-    guess = (found["encoding"] or "utf-8").lower()
+    guess = _guessed(data, max(0, wrong - 1024))
     return _recoded(data, guess), [{"msg": f"The file was read as {guess}; if its text looks wrong, set encoding."}]
+
+
+def _guessed(data: bytes, start: int) -> str:
+    """A guess counts only if no other that is about as likely reads the file differently."""
+    cells = dict.fromkeys(_CELL_END.split(data[start : start + JUDGED_BYTES]))
+    judged = b" ".join(cell for cell in cells if not cell.isascii())  # since the rest would drown them
+    best, *others = chardet.detect_all(
+        judged + b" ", ignore_threshold=True, include_encodings=GUESSED, prefer_superset=True
+    )
+    guess = (best["encoding"] or "utf-8").lower()
+    share = AS_LIKELY_AS_WESTERN if guess == "windows-1252" else AS_LIKELY
+    for other in others:
+        if other["encoding"] and other["confidence"] >= share * best["confidence"]:
+            _check_alike(data, guess, other["encoding"].lower())
+    return guess
+
+
+def _check_alike(data: bytes, guess: str, rival: str) -> None:
+    for piece in work.slices(len(data), RECODED_BYTES):
+        work.checkpoint()
+        one, other = (data[piece].decode(encoding, "replace") for encoding in (guess, rival))
+        if one != other:
+            place = next((at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), 0)
+            line = data.count(b"\n", 0, piece.start) + one.count("\n", 0, place) + 1
+            shown = slice(max(one.rfind("\n", 0, place) + 1, place - 12), place + 12)
+            one, other = (text[shown].partition("\n")[0].rstrip() for text in (one, other))
+            raise Invalid(
+                f"Line {line} of the file has '{one}' in {guess}, but '{other}' in {rival}; "
+                "set encoding, or save the file as UTF-8.",
+                [Fault("encoding", "cannot be told from the file")],
+            )
 
 
 def _named(label: str) -> str:
