@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from knn_service import KNN, work
-from knn_service.quality.cross_validation import CrossValidation
-from knn_service.quality.objectives import Objective
-from knn_service.quality.recipes import grid_recipes
 from knn_service.quality.split import Split
+from knn_service.quality.tuning.cross_validation import CrossValidation
+from knn_service.quality.tuning.objectives import Objective
+from knn_service.quality.tuning.recipes import grid_recipes
 from sklearn import ensemble, neighbors, preprocessing
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer

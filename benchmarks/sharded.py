@@ -48,7 +48,6 @@ def partition(number, size, width, spread):
 
 def on_one_machine(state, folder):
     tables = [from_parquet(path.read_bytes(), state.columns) for path in sorted(folder.glob("shard-*"))]
-    shutil.rmtree(folder)
     table = concatenate(tables)
     tables.clear()
     return KNN._holding(Model.restore(state, table), None)
@@ -94,6 +93,7 @@ def run(n_rows, width, spread, folder, *, capped):
             after = median_ms(ask, count=5)
             assert set(others) <= set(client.run(os.getpid).values())
     one = on_one_machine(plan.state, folder / "models/m")
+    shutil.rmtree(folder / "models")
     assert all(map(np.array_equal, one.kneighbors(queries), expected))
     alone = median_ms(one.kneighbors, queries)
     lone = median_ms(one.kneighbors, queries[:1], count=21)

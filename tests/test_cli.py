@@ -24,7 +24,7 @@ def run(folder, *flags, **variables):
     [
         (["--host", "0.0.0.0"], {}, "--no-auth"),
         ([], {"KNN_HOST": "::", "KNN_API_KEY": "", "KNN_READ_KEY": " "}, "--api-key"),
-        (["--workers", "2", "--database", "none"], {}, "--database"),
+        (["--workers", "2", "--database", "None"], {}, "--database"),
         (["--max-body", "much"], {}, "--max-body"),
         (["--api-key", "secret-ü"], {}, "--api-key"),
         (["--api-key", "secret", "--read-key", "secret"], {}, "--read-key"),

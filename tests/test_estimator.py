@@ -12,6 +12,7 @@ import pytest
 import scipy.sparse
 from knn_service import KNN
 from knn_service.api.schemas.requests import FitRequest
+from knn_service.tables.readers import sizes
 from knn_service.web import STATIC
 from sklearn import datasets
 from sklearn.base import clone
@@ -223,3 +224,16 @@ def test_rows_are_found_added_edited_and_deleted():
     assert knn.kneighbors(ids=[2, 40])[1].tolist() == [[3], [39]]
     assert knn.predict(ids=[38]).tolist() == ["high"]
     assert len(knn.rows()) == 39
+
+
+def test_a_saved_model_of_over_a_gigabyte_of_cells_is_not_refused(tmp_path, monkeypatch):
+    KNN().fit(ROWS, LABELS).save(tmp_path / "saved.parquet")
+    monkeypatch.setattr(sizes, "of_parquet", lambda *_: 2**32)
+    assert KNN.load(tmp_path / "saved.parquet").predict(ROWS[:1]).tolist() == ["apple"]
+
+
+def test_a_loaded_model_fits_again_with_its_order_of_day_and_month(tmp_path):
+    days = pd.DataFrame({"day": ["01/02/2024", "02/01/2024"]})
+    KNN(k=1, day_first=True).fit(days, ["february", "january"]).save(tmp_path / "saved.parquet")
+    again = clone(KNN.load(tmp_path / "saved.parquet")).fit(days, ["february", "january"])
+    assert again.predict(pd.DataFrame({"day": ["2024-02-01"]})).tolist() == ["february"]

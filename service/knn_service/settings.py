@@ -68,6 +68,11 @@ class ServerSettings(BaseSettings):
             raise ValueError("give a path that starts with a slash, such as /knn")
         return prefix.rstrip("/")
 
+    @field_validator("database")
+    @classmethod
+    def _none_in_any_case(cls, database: str) -> str:
+        return "none" if database.lower() == "none" else database
+
     @model_validator(mode="after")
     def _safe_together(self) -> Self:
         if not (self.has_keys or self.no_auth or is_loopback(self.host)):

@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 from knn_service import quality
-from knn_service.model import Model, writes
+from knn_service.model import Model
+from knn_service.model.writing import writes
 from knn_service.storage import sqlite
 
 from tests.api.support import APPLE, FRUIT, ok, problem

@@ -3,7 +3,8 @@ import pytest
 from knn_service import work
 from knn_service.errors import Cancelled, OutOfSpace
 from knn_service.model import Choices, RowChoice, delete_rows
-from knn_service.quality import evaluate, tuning
+from knn_service.quality import evaluate
+from knn_service.quality.tuning import tuner
 
 from tests.quality.support import coin_flips, fit, labeled, overlapping, ring, tune, wave
 
@@ -95,7 +96,7 @@ def test_a_slanted_boundary_gets_a_learned_projection():
 
 
 def test_a_table_too_large_for_the_budget_is_sampled_and_the_winner_tried_on_all_rows(monkeypatch):
-    monkeypatch.setattr(tuning, "MAX_ROWS", 1000)
+    monkeypatch.setattr(tuner, "MAX_ROWS", 1000)
     model = delete_rows(fit(*ring(3000, 4)), RowChoice(ids=[0, 7])).model
     result = tune(model, AMPLE)
     assert {each.n_training_rows for each in result.candidates} == {1000, 2998}

@@ -2,15 +2,17 @@
 
 import os
 import signal
+from contextlib import closing
+from functools import partial
 
 import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from knn_service.errors import OutOfSpace
+from knn_service.errors import Invalid, OutOfSpace
 from knn_service.shards import Connection
 from knn_service.shards.cluster import Shards
-from knn_service.shards.placement import _room
+from knn_service.shards.placement import Build, _room
 
 from tests.servers import wait_until
 
@@ -29,30 +31,34 @@ def capped():
             yield client
 
 
-def shards_filling(share, client):
-    """That share of the workers' free memory, and their number."""
+def builds_filling(share, client):
+    """That share of the workers' free memory."""
     count = int(share * sum(room.free for room in client.run(_room).values()) / SHARD_BYTES)
 
-    def task_of(place):
-        return dask.delayed(np.full)(SHARD_BYTES, place, np.uint8)
+    return [Build(f"array-{share}-{place}", partial(np.full, SHARD_BYTES, place, np.uint8)) for place in range(count)]
 
-    return Shards(Connection(), task_of, count, SHARD_BYTES // 2), count
+
+def shards_of(builds):
+    return Shards(Connection(), builds, SHARD_BYTES // 2)
 
 
 def test_two_workers_that_cannot_hold_the_model_wait_for_the_third(capped):
-    shards, count = shards_filling(0.78, capped)
+    builds = builds_filling(0.78, capped)
+    shards, count = shards_of(builds), len(builds)
     assert shards.ask(np.take, 0) == list(range(count))
     killed, *others = capped.run(os.getpid).values()
     os.kill(killed, signal.SIGKILL)
     assert shards.ask(np.take, 0) == list(range(count))
     assert set(others) < set(capped.run(os.getpid).values())
+    with closing(Connection(capped.scheduler.address)) as other_server:
+        assert Shards(other_server, builds, LIMIT).ask(np.take, 0) == list(range(count))
 
 
 def test_a_model_that_no_worker_has_room_for_is_refused_and_kills_none(capped):
     wait_until(lambda: not any(capped.has_what().values()))
     workers = capped.run(os.getpid)
     with pytest.raises(OutOfSpace, match="no room"):
-        shards_filling(1.2, capped)[0].ask(len)
+        shards_of(builds_filling(1.2, capped)).ask(len)
     assert capped.run(os.getpid) == workers
 
 
@@ -60,7 +66,7 @@ def test_a_model_that_no_worker_has_room_for_is_refused_and_kills_none(capped):
 def test_what_kills_every_worker_is_not_tried_for_ever(capped, deadly):
     capped.wait_for_workers(3)
     build = os._exit if deadly == "building" else int
-    shards = Shards(Connection(), lambda place: dask.delayed(build)(1), 1, 1)
+    shards = Shards(Connection(), [Build(deadly, partial(build, 1))], 1)
     with pytest.raises(OutOfSpace, match="keep dying"):
         shards.ask(os._exit)
 
@@ -68,7 +74,9 @@ def test_what_kills_every_worker_is_not_tried_for_ever(capped, deadly):
 def test_the_shards_of_a_retired_worker_are_found_where_they_went():
     workers = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with workers, Client(workers) as client:
-        shards = Shards(Connection(), lambda place: dask.delayed(str)(place), 6, 1)
+        shards = Shards(Connection(), [Build(f"text-{place}", partial(str, place)) for place in range(6)], 1)
         assert shards.ask(int) == list(range(6))
         client.retire_workers([min(client.nthreads())])
         assert shards.ask(int) == list(range(6))
+    with pytest.raises(Invalid, match="client is closed"):
+        shards.ask(int)

@@ -199,6 +199,8 @@ def _roles(model: Model) -> dict[str, Any]:
     roles = {name: described[name] or None for name in names}
     roles["id_column"] = described["id_column"] if described["own_ids"] else None
     roles["numeric"] = [name for name in described["numeric"] if list_name(name) == name] or None
+    orders = {feature.day_first for feature in model.schema.features} - {None}
+    roles["day_first"] = orders.pop() if len(orders) == 1 else None
     return roles
 
 

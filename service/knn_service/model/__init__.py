@@ -3,9 +3,10 @@
 from knn_service.model.description import describe, summarize
 from knn_service.model.exchange import export_model, export_pieces, import_model
 from knn_service.model.explanation import explain
-from knn_service.model.filters import Filter, choose, find_ids, no_such_row
-from knn_service.model.fit import fit_state
-from knn_service.model.fitting import FitOptions, LabeledRowOptions
+from knn_service.model.filtering.filters import Filter, choose, find_ids, no_such_row
+from knn_service.model.filtering.where import Edit, Ids, RowChoice, Where
+from knn_service.model.fit_options import FitOptions, LabeledRowOptions
+from knn_service.model.fitted_state import fit_state
 from knn_service.model.formats import read_state
 from knn_service.model.model import NOT_REFITTED, PUT_OFF, Model, numbered
 from knn_service.model.paging import page
@@ -24,8 +25,7 @@ from knn_service.model.settings import (
     check_k,
 )
 from knn_service.model.state import FORMAT, State
-from knn_service.model.where import Edit, Ids, RowChoice, Where
-from knn_service.model.writes import Change, Written, add_rows, assemble, delete_rows, edit_rows, rebase, replay
+from knn_service.model.writing.writes import Change, Written, add_rows, assemble, delete_rows, edit_rows, rebase, replay
 
 __all__ = [
     "FORMAT",

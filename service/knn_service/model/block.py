@@ -9,8 +9,8 @@ import polars as pl
 
 from knn_service import work
 from knn_service.errors import OutOfSpace
+from knn_service.model.filtering.lookup import Lookup
 from knn_service.model.guide.space import Guide
-from knn_service.model.lookup import Lookup
 from knn_service.model.prose import texts_in
 from knn_service.model.space import Space
 from knn_service.tables import Table

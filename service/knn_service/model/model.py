@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from knn_service.errors import listing, refusal, shorten
-from knn_service.model.filters import Filter, find_ids
-from knn_service.model.fit import defaults_of, fit_state
+from knn_service.model.filtering.filters import Filter, find_ids
+from knn_service.model.fitted_state import defaults_of, fit_state
 from knn_service.model.prediction import Asking, Neighbors, Prediction, Rules
 from knn_service.model.queries import Encoder, Queries, own_queries
 from knn_service.model.rows import Rows
@@ -18,7 +18,7 @@ from knn_service.model.scaling import fit_scaling
 from knn_service.model.settings import VOTE_SETTINGS, Choices, Weights, check, default_vote
 from knn_service.model.space import Space
 from knn_service.model.state import State
-from knn_service.model.traces import without_traces
+from knn_service.model.writing.traces import without_traces
 from knn_service.search import Selection, merge
 from knn_service.tables import TRUTH_VALUES, Notice, Table, category_text, in_own_spelling
 

@@ -8,15 +8,12 @@ The original overfits small and noisy tables. Here shares fall off as a power an
 that fade as rows are added keep the vote soft and the map near its start.
 """
 
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ContextDecorator, ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numba import boolean, float32, int64
-from threadpoolctl import ThreadpoolController
 
 from knn_service import work
 from knn_service.jit import given, kernel, loose
@@ -36,34 +33,6 @@ FARTHEST = 8  # deviations; one wild value would otherwise decide every step
 
 Scaled = Callable[[np.ndarray | slice], np.ndarray]
 """Gives some of a table's rows filled, scaled and weighted, as float64."""
-
-
-class _OneBlasThread(ContextDecorator):
-    """BLAS rounds differently with more threads, and they spin while they wait, which starves other requests.
-
-    The limit is the whole process's, so it is lifted only when the last caller leaves.
-    """
-
-    def __init__(self) -> None:
-        self._pools = ThreadpoolController().select(user_api="blas")
-        self._limit = ExitStack()
-        self._lock = threading.Lock()
-        self._callers = 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            self._callers += 1
-            if self._callers == 1:
-                self._limit.enter_context(self._pools.limit(limits=1))
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if not self._callers:
-                self._limit.close()
-
-
-one_blas_thread = _OneBlasThread()
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import numpy as np
 
 from knn_service.model import vote
 from knn_service.model.block import Block
+from knn_service.model.filtering.where import Where
 from knn_service.model.guide.space import MARK_WEIGHT
 from knn_service.model.queries import Queries
 from knn_service.model.rows import Rows
 from knn_service.model.settings import Weights
-from knn_service.model.where import Where
 
 
 class Neighbors(NamedTuple):

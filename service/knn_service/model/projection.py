@@ -7,11 +7,12 @@ from numba import float64
 from pydantic import Field
 
 from knn_service import work
+from knn_service.blas import one_blas_thread
 from knn_service.errors import refusal
 from knn_service.jit import given, kernel
 from knn_service.matrices import row_pieces
 from knn_service.model.hashing import id_hashes
-from knn_service.model.nca import Examples, Scaled, learn_map, one_blas_thread
+from knn_service.model.nca import Examples, Scaled, learn_map
 from knn_service.model.settings import Settings
 from knn_service.tables import Table
 from knn_service.validation import Frozen

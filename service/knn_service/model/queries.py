@@ -69,7 +69,7 @@ class Encoder:
         schema = rows.schema
         self._space = rows.space
         self._vocabularies = rows.vocabularies
-        self._features = (*schema.numeric, *schema.textual)
+        self._features = schema.as_held
         self._n_numeric = len(schema.numeric)
         self._width = len(schema.features)
         self._prose = range(self._n_numeric, self._n_numeric + len(schema.prose))

@@ -18,8 +18,8 @@ from knn_service import work
 from knn_service.errors import OutOfSpace, Unavailable
 from knn_service.matrices import NO_ROWS, row_slices
 from knn_service.model.block import Block
+from knn_service.model.filtering.lookup import holding
 from knn_service.model.hashing import row_hashes
-from knn_service.model.lookup import holding
 from knn_service.model.parts import Order, Part
 from knn_service.model.space import Space
 from knn_service.model.vocabulary import Keys, Vocabulary

@@ -65,7 +65,7 @@ class Space:
         self.prose = Prose(schema, rarities) if schema.prose else None
         self.medians = np.array(scaling.medians)
         self._centers = np.array(scaling.centers)
-        names = [feature.name for feature in (*schema.numeric, *schema.textual)]
+        names = [feature.name for feature in schema.as_held]
         weights = np.array(list(map(settings.weight_of, names)))
         with np.errstate(over="ignore", invalid="ignore"):
             self._factors = weights[: self.n_numeric] / scaling.scales

@@ -6,7 +6,7 @@ from knn_service.quality.evaluation import evaluate, evaluate_each
 from knn_service.quality.results import Diagnostics, Evaluation, Progress, Suspects, Tuning
 from knn_service.quality.split import check_rows_to_spare
 from knn_service.quality.suspects import suspects
-from knn_service.quality.tuning import tune
+from knn_service.quality.tuning.tuner import tune
 
 __all__ = [
     "Diagnostics",

@@ -6,7 +6,7 @@ import numpy as np
 
 from knn_service.errors import listing, shorten
 from knn_service.model import Model
-from knn_service.model.columns import column_named
+from knn_service.model.filtering.columns import column_named
 from knn_service.quality.results import Diagnostics
 from knn_service.tables import Notice, is_identifier_name, may_be_date
 

@@ -21,7 +21,7 @@ from knn_service.model import Model, Neighbors, Prediction, SplitColumns, Weight
 from knn_service.model.hashing import scrambled
 from knn_service.quality.held_out import scorers, split_as_tuned
 from knn_service.quality.split import Split, check_rows_to_spare
-from knn_service.quality.trials import outcomes_of, true_targets
+from knn_service.quality.tuning.trials import outcomes_of, true_targets
 
 MAX_ROWS = 5000
 MAX_CLASS_ROWS = 50_000  # over all classes, where each needs more than its part of MAX_ROWS

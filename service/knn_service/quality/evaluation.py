@@ -10,11 +10,11 @@ from knn_service.errors import refusal
 from knn_service.model import Model
 from knn_service.quality import metrics
 from knn_service.quality.advice import never_predicted
-from knn_service.quality.objectives import positive_class
 from knn_service.quality.options import ScoreOptions
 from knn_service.quality.results import ClassScore, Confusion, Evaluation, ScoreAtK, ScoreAtThreshold
 from knn_service.quality.scored import Scored, affordable, score_own_rows, score_test_rows
 from knn_service.quality.split import Split, check_rows_to_spare
+from knn_service.quality.tuning.objectives import positive_class
 from knn_service.tables import DTYPES, Notice, Table
 
 MAX_CONFUSION_LABELS = 500

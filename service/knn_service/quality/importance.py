@@ -9,11 +9,11 @@ from knn_service import work
 from knn_service.errors import Invalid
 from knn_service.model import Model
 from knn_service.model.nca import Examples
-from knn_service.quality.feature_weights import relevance
 from knn_service.quality.held_out import scorers
-from knn_service.quality.objectives import Ballots, Objective
 from knn_service.quality.split import Split
-from knn_service.quality.trials import Vote, cast, gathered, true_targets
+from knn_service.quality.tuning.feature_weights import relevance
+from knn_service.quality.tuning.objectives import Ballots, Objective
+from knn_service.quality.tuning.trials import Vote, gathered, predict_held_out, true_targets
 from knn_service.tables import Table, list_name
 
 MOST_FEATURES = 100
@@ -68,9 +68,9 @@ def _ballots(model: Model, split: Split, places: np.ndarray, dropped: Sequence[i
     vote = [Vote(model.settings.weights, model.settings.k)]
     with work.temporarily():
         try:
-            return cast(_without(model, dropped), split, places, vote, [])
+            return predict_held_out(_without(model, dropped), split, places, vote, [])
         except Invalid:  # under cosine, a row has nothing else
-            return cast(model, split, places, vote, [])
+            return predict_held_out(model, split, places, vote, [])
 
 
 def _without(model: Model, dropped: Sequence[int]) -> Model:

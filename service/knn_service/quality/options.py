@@ -3,7 +3,7 @@
 from pydantic import Field, StrictBool
 
 from knn_service.model import SplitColumns
-from knn_service.quality.objectives import Name
+from knn_service.quality.tuning.objectives import Name
 from knn_service.validation import Cell, Frozen, Number
 
 

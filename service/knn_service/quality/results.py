@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from knn_service.model import Choices
-from knn_service.quality.objectives import Name
+from knn_service.quality.tuning.objectives import Name
 from knn_service.tables import Notice
 
 Label = bool | int | float | str

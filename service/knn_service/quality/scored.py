@@ -8,11 +8,11 @@ import numpy as np
 from knn_service import work
 from knn_service.errors import listing
 from knn_service.model import Model, Neighbors
-from knn_service.quality.cross_validation import SOME_KS
 from knn_service.quality.held_out import scorers
 from knn_service.quality.metrics import Shares
 from knn_service.quality.split import Split, pieces
-from knn_service.quality.trials import outcomes_of, true_targets
+from knn_service.quality.tuning.cross_validation import SOME_KS
+from knn_service.quality.tuning.trials import outcomes_of, true_targets
 from knn_service.tables import Notice, Table
 
 CHART_K = 30

@@ -11,7 +11,7 @@ from knn_service import work
 from knn_service.errors import refusal, shorten
 from knn_service.matrices import row_slices
 from knn_service.model import Model, Neighbors, SplitColumns
-from knn_service.model.columns import column_named, instants_named
+from knn_service.model.filtering.columns import column_named, instants_named
 from knn_service.model.hashing import id_hashes, scrambled, text_hashes
 from knn_service.quality.copies import find_copies
 from knn_service.search import Selection

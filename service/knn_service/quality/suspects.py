@@ -11,12 +11,10 @@ import numpy as np
 from knn_service import work
 from knn_service.errors import refusal
 from knn_service.model import Choices, Model, Neighbors, records
-from knn_service.model.settings import MAX_LEARNED_FEATURES
-from knn_service.quality.cross_validation import PLAIN
-from knn_service.quality.recipes import FEWEST_ROWS_TO_GUIDE
 from knn_service.quality.results import Suspect, Suspects
 from knn_service.quality.split import Split
-from knn_service.quality.trials import outcomes_of, true_targets
+from knn_service.quality.tuning.recipes import PLAIN, can_be_guided
+from knn_service.quality.tuning.trials import outcomes_of, true_targets
 
 KS = (5, 10, 20, 50, 100)
 TRIAL_ROWS = 2000
@@ -26,7 +24,7 @@ NOISE = 0.02  # the share of wrong labels that choosing k allows for
 UNWEIGHTED = Choices(class_weights=None, threshold=None, tuned=None)
 
 
-class _Jury(NamedTuple):
+class _Scorer(NamedTuple):
     model: Model
     k: int
     support: np.ndarray  # for each row: its label's share of the vote or, in regression, the vote's error
@@ -61,16 +59,16 @@ def _models(model: Model) -> list[Model]:
     own = model.voting_by(UNWEIGHTED.over(model.state.choices).model_copy(update={"k": 1}))
     if model.state.guide:
         return [own, own.refit(PLAIN)]
-    if model.n_rows < FEWEST_ROWS_TO_GUIDE or len(model.schema.features) > MAX_LEARNED_FEATURES:
+    if not can_be_guided(model):
         return [own]
     return [own, own.refit(Choices(metric="learned", projection=None, k=None, weights=None))]
 
 
-def _jury(model: Model, split: Split) -> _Jury:
+def _jury(model: Model, split: Split) -> _Scorer:
     ks = sorted({min(k, model.n_rows - 1) for k in KS})
     trial = _supports(model, split, np.sort(np.argsort(split.hashes, kind="stable")[:TRIAL_ROWS]), ks)
     k = ks[int(np.argmin([_loss(support, model.rows.classes is not None) for support in trial]))]
-    return _Jury(model, k, _supports(model, split, np.arange(model.n_rows), [k])[0])
+    return _Scorer(model, k, _supports(model, split, np.arange(model.n_rows), [k])[0])
 
 
 def _supports(model: Model, split: Split, places: np.ndarray, ks: list[int]) -> np.ndarray:

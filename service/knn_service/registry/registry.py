@@ -60,7 +60,7 @@ class Registry:
 
     @classmethod
     def open(cls, settings: ServerSettings) -> Self:
-        has_none = settings.database.lower() == "none" or settings.is_read_only
+        has_none = settings.database == "none" or settings.is_read_only
         store = MemoryStore() if has_none else Store(settings.database)
         shared = settings.workers > 1 or settings.database.startswith("postgres")
         return cls(store, settings.max_memory // settings.workers, shared=shared, read_only=settings.is_read_only)

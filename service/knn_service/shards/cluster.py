@@ -6,46 +6,48 @@ The calls are not Dask's tasks, since it would move shards between workers to ru
 import asyncio
 import concurrent.futures
 import logging
-import math
+import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from dask.delayed import Delayed
 from distributed import Worker
 
 from knn_service import work
 from knn_service.errors import OutOfSpace, ServiceError, Unavailable, shorten
 from knn_service.shards.connection import Connection
-from knn_service.shards.placement import KEEP_DYING, MOST_LOSSES, Homes, Placement
+from knn_service.shards.placement import KEEP_DYING, MOST_LOSSES, Build, Homes, Placement
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 30  # that a server's request waits for a missing shard
+PATIENCE_SECONDS = 30  # since the model was last whole, for which a server's requests wait
 POLL_SECONDS = 0.5
 MISSING = "Part of the model is not on the cluster at the moment; try again shortly."
+
+_unspilling = threading.Lock()  # Dask's store lacks a key while another thread reads it from disk
 
 Held = Iterable[tuple[int, Any]]
 """A worker's shards, each after its place. One that was spilled is read only when its turn comes."""
 
 
 class Shards:
-    """A model's shards, each built by the task of its place. An answer is from all that were asked, or an error."""
+    """A model's shards, in order. An answer is from all that were asked, or an error."""
 
-    def __init__(self, connection: Connection, task_of: Callable[[int], Delayed], count: int, shard_bytes: int) -> None:
+    def __init__(self, connection: Connection, builds: Sequence[Build], shard_bytes: int) -> None:
         self._connection = connection
-        self._placement = Placement(connection, task_of, count, shard_bytes)
+        self._placement = Placement(connection, builds, shard_bytes)
+        self._count = len(builds)
 
     @property
     def most_answers(self) -> int:
         """To one call of `ask_workers`."""
-        return min(self._placement.most_workers or self._placement.count, self._placement.count)
+        return min(self._placement.most_workers or self._count, self._count)
 
     def ask(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
         """What a method gives on every shard."""
-        return self.ask_each(method, dict.fromkeys(range(self._placement.count), arguments))
+        return self.ask_each(method, dict.fromkeys(range(self._count), arguments))
 
     def ask_each(self, method: Callable[..., Any], calls: Mapping[int, tuple[Any, ...]]) -> list[Any]:
         """On the shards at these places, each with its own arguments."""
@@ -59,15 +61,14 @@ class Shards:
             self._placement.retry_failures()
             for attempt in range(1 + MOST_LOSSES):
                 time.sleep(attempt * POLL_SECONDS)  # for Dask to notice what became of the worker
-                answers = self._answers(function, self._whole(), places)
+                answers = self._answers(function, self._whole(look_again=attempt > 0), places)
                 if answers is not None:
                     return answers
             raise OutOfSpace(KEEP_DYING)
 
-    def _whole(self) -> Homes:
-        deadline = time.monotonic() + (PATIENCE_SECONDS if self._connection.address else math.inf)
-        while not (homes := self._placement.homes()):
-            if time.monotonic() > deadline:
+    def _whole(self, *, look_again: bool) -> Homes:
+        while not (homes := self._placement.step(look_again=look_again)):
+            if self._connection.address and time.monotonic() > self._placement.whole_at + PATIENCE_SECONDS:
                 raise Unavailable(MISSING)
             work.checkpoint()
             time.sleep(self._placement.pause)
@@ -85,16 +86,17 @@ class Shards:
         try:
             while not concurrent.futures.wait([call], POLL_SECONDS).done:
                 work.checkpoint()
-                self._placement.look_again()
-                if self._placement.homes() != homes:
+                if self._placement.step(look_again=True) != homes:
                     return None
             replies = call.result()
         finally:
             call.cancel()
         if any(isinstance(reply, OSError | _Moved) for reply in replies.values()):
-            self._placement.look_again()
             return None
-        return [_unwrapped(replies[worker]) for worker in asked]
+        for reply in replies.values():
+            if isinstance(reply, Exception):
+                raise reply.args[0] if isinstance(reply, _Failed) else reply
+        return [replies[worker] for worker in asked]
 
     @contextmanager
     def _failures_as_ours(self) -> Iterator[None]:
@@ -113,6 +115,10 @@ class _Moved(Exception):
     """The worker does not hold a shard that it was asked for."""
 
 
+class _Failed(Exception):
+    """Holds the error of a function on a worker, which is then not taken for one of the connection."""
+
+
 def _only(homes: Homes, places: set[int]) -> Homes:
     narrowed = {worker: {place: keys[place] for place in keys if place in places} for worker, keys in homes.items()}
     return {worker: keys for worker, keys in narrowed.items() if keys}
@@ -123,25 +129,19 @@ def _of_each(method: Callable[..., Any], calls: Mapping[int, tuple[Any, ...]], s
 
 
 async def _on_worker(function: Callable[[Held], Any], homes: Homes, dask_worker: Worker) -> Any:
-    """The answer and the error. None is raised, since Dask would log it with the arguments, which are users' rows."""
+    """An error is returned and not raised, since Dask would log it with the arguments, which are users' rows."""
 
     def held() -> Held:
         for place, key in homes[dask_worker.address].items():
-            shard = dask_worker.data.get(key)
+            with _unspilling:
+                shard = dask_worker.data.get(key)
             if shard is None:
                 raise _Moved
             yield place, shard
 
     try:
-        return await asyncio.to_thread(function, held()), None
+        return await asyncio.to_thread(function, held())
     except _Moved as moved:
         return moved
     except Exception as error:
-        return None, error
-
-
-def _unwrapped(reply: Any) -> Any:
-    answer, error = (None, reply) if isinstance(reply, Exception) else reply
-    if error:
-        raise error
-    return answer
+        return _Failed(error)

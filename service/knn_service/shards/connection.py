@@ -34,7 +34,9 @@ class Connection:
     @property
     def client(self) -> Client:
         with self._lock:
-            if self.address and self._is_wanted and self._client.status == "closed":
+            if self._client.status == "closed":
+                if not (self.address and self._is_wanted):
+                    raise Invalid("The model's Dask client is closed; fit or load it again under a new one.")
                 self._client = self._connect()
             return self._client
 

@@ -6,8 +6,6 @@ import zlib
 from functools import partial
 from pathlib import Path
 
-import dask
-from dask.delayed import Delayed
 from pydantic import Field, ValidationError
 
 from knn_service.errors import Invalid
@@ -15,6 +13,7 @@ from knn_service.model import FORMAT
 from knn_service.shards.cluster import Shards
 from knn_service.shards.connection import Connection
 from knn_service.shards.model import ShardedModel
+from knn_service.shards.placement import Build
 from knn_service.shards.plan import Plan
 from knn_service.shards.shard import Shard
 from knn_service.tables import chunk_in_groups, concatenate, from_parquet, groups_of_chunk, to_parquet
@@ -85,12 +84,11 @@ def load(connection: Connection, folder: Path) -> ShardedModel:
         if not path.is_file():
             raise Invalid(f"The shard {path} is missing; copy the whole folder, or save the model again.")
 
-    def task_of(place: int) -> Delayed:
-        """Under a key that every server of this model gives it, so that the cluster holds it once."""
-        read = partial(_read, plan, paths[place], manifest.checksums[place])
-        return dask.delayed(read, name="read-shard")(dask_key_name=paths[place].stem)
-
-    shards = Shards(connection, task_of, len(paths), manifest.total_bytes * max(plan.sizes) // plan.census.n_rows)
+    builds = [  # under keys that every server of this model gives them
+        Build(path.stem, partial(_read, plan, path, checksum))
+        for path, checksum in zip(paths, manifest.checksums, strict=True)
+    ]
+    shards = Shards(connection, builds, manifest.total_bytes * max(plan.sizes) // plan.census.n_rows)
     first = from_parquet(base64.b64decode(manifest.first_row), plan.state.columns)
     return ShardedModel(plan, first, shards, manifest.total_bytes, manifest.class_totals)
 

@@ -10,7 +10,6 @@ import dask
 import numpy as np
 import pandas as pd
 import polars as pl
-from dask.delayed import Delayed
 from distributed import Client
 
 from knn_service.errors import Invalid, refusal, shorten
@@ -19,6 +18,7 @@ from knn_service.shards import sampling
 from knn_service.shards.cluster import Shards
 from knn_service.shards.connection import Connection
 from knn_service.shards.model import ShardedModel
+from knn_service.shards.placement import Build
 from knn_service.shards.plan import Census, Plan
 from knn_service.shards.shard import Shard
 from knn_service.tables import (
@@ -92,14 +92,16 @@ def fit(connection: Connection, frame: Any, options: FitOptions, encoder: Pretra
         warnings = sampling.of_all_rows(state.warnings, len(sampled) - len(sample), n_unlabeled)
         state = state.model_copy(update={"warnings": warnings})
     plan = _plan(state, list(counted.values()))
-    numbers = list(counted)
-
-    def task_of(place: int) -> Delayed:
-        number = numbers[place]
-        index = partial(_index, plan, reading, number, place, counted[number].checksum)
-        return dask.delayed(index, name="index-shard")(partitions[number], dask_key_name=f"shard-{uuid.uuid4().hex}")
-
-    shards = Shards(connection, task_of, len(numbers), max(each.nbytes for each in counted.values()))
+    token = uuid.uuid4().hex
+    builds = [
+        Build(
+            f"shard-{token}-{place}",
+            partial(_index, plan, reading, number, place, each.checksum),
+            (partitions[number],),
+        )
+        for place, (number, each) in enumerate(counted.items())
+    ]
+    shards = Shards(connection, builds, max(each.nbytes for each in counted.values()))
     return _model_of(plan, shards).checked(options.choices)
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knn_service.model.conditions import Conditions
+from knn_service.model.filtering.conditions import Conditions
 from knn_service.search import merge
 
 

@@ -13,7 +13,6 @@ from knn_service.tables.inference.amounts import (
     forms_of,
     last_year_in,
     may_be_date,
-    may_be_either_order,
 )
 from knn_service.tables.inference.apply_schema import Purpose, apply_schema
 from knn_service.tables.inference.infer_table import infer_table
@@ -40,6 +39,7 @@ from knn_service.tables.table import (
     concatenate,
 )
 from knn_service.tables.values.convert import plain_cells
+from knn_service.tables.values.dates import starts_in_either_order
 from knn_service.tables.values.scalars import TRUTH_VALUES, category_text, shown_category
 from knn_service.tables.writers.model_parquet import (
     chunk_in_groups,
@@ -105,7 +105,6 @@ __all__ = [
     "later_source_of",
     "list_name",
     "may_be_date",
-    "may_be_either_order",
     "opened",
     "plain",
     "plain_cells",
@@ -113,6 +112,7 @@ __all__ = [
     "sentence_of",
     "shown_category",
     "source_of",
+    "starts_in_either_order",
     "survey",
     "to_parquet",
     "type_of",

@@ -37,7 +37,7 @@ class File:
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
-    max_bytes: int = 2**30  # the most that a compressed file may expand to
+    max_bytes: int = NO_LIMIT  # the most that a compressed file may expand to
     sheet: str | None = None
     conventions: Conventions | None = None
 

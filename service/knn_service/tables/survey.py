@@ -13,8 +13,8 @@ from knn_service import work
 from knn_service.errors import MAX_FAULTS, Invalid, shorten
 from knn_service.tables.features import type_of
 from knn_service.tables.inference.column_types import infer
+from knn_service.tables.inference.doubtful import sentinel_warnings
 from knn_service.tables.inference.infer_table import find_ids, type_columns
-from knn_service.tables.inference.suspects import sentinel_warnings
 from knn_service.tables.inference.typed import Typed
 from knn_service.tables.readers import opened, read_untyped
 from knn_service.tables.source import Roles, Source

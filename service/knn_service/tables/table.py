@@ -97,6 +97,11 @@ class Schema(BaseModel):
         return (*self.prose, *self.categorical)
 
     @cached_property
+    def as_held(self) -> tuple[Feature, ...]:
+        """The features in the order of every array of values: the numeric ones, and then the textual."""
+        return (*self.numeric, *self.textual)
+
+    @cached_property
     def prose(self) -> tuple[Feature, ...]:
         return tuple(feature for feature in self.features if feature.type == "text")
 
@@ -120,8 +125,8 @@ class Schema(BaseModel):
 
     @cached_property
     def places(self) -> list[int]:
-        """Each feature's place among the numeric features followed by the textual ones."""
-        places = {feature.name: place for place, feature in enumerate((*self.numeric, *self.textual))}
+        """Each feature's place in `as_held`."""
+        places = {feature.name: place for place, feature in enumerate(self.as_held)}
         return [places[name] for name in self.names]
 
     @cached_property

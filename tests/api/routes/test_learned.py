@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 from knn_service import KNN
-from knn_service.model import RowChoice, delete_rows, fit
+from knn_service.model import RowChoice, delete_rows, fitted_state
 
 from tests.api.support import STREAM, events, ok
 from tests.quality.support import coin_flips, ring, wave
@@ -115,14 +115,14 @@ def test_writes_go_on_while_the_metric_is_learned_again(serve, database_url, mon
     client = serve(database=database_url)
     fitted(client, mixed(300))
     learning, may_finish = threading.Event(), threading.Event()
-    learn = fit.learn
+    learn = fitted_state.learn
 
     def slowly(*arguments, **options):
         learning.set()
         assert may_finish.wait(60)
         return learn(*arguments, **options)
 
-    monkeypatch.setattr(fit, "learn", slowly)
+    monkeypatch.setattr(fitted_state, "learn", slowly)
     assert ok(client.post(f"{PATH}/rows", json=mixed(100, seed=1)))["version"] == 2
     assert learning.wait(60)
     late = mixed(1, seed=2) | {"labels": ["late"]}

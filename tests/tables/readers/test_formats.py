@@ -126,6 +126,11 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_label():
     assert "Line 7" in refusal(fit_text, workbook(cells | {"B7": "3x", "C7": "a"}), filename="t.xlsx").detail
 
 
+def test_a_decimal_comma_is_about_a_workbooks_text_and_leaves_its_numbers():
+    cells = {"A1": "x", "B1": "y", "A2": 1.234, "A3": "1.234", "A4": "2,5", "B2": "a", "B3": "b", "B4": "a"}
+    assert features(fit_text(workbook(cells), filename="t.xlsx", decimal=",")) == {"x": [1.234, 1234, 2.5]}
+
+
 def test_a_bad_json_line_is_named():
     lines = '{"x": 1, "y": 1}\n\n{"x": %s, "y": 1}\n'
     for cell in ("Infinity", "1,", '"wide"'):

@@ -87,7 +87,7 @@ class Drift:
                     counts.add_class(classes.values[code], count)
         if tally.unusual is not None:
             schema = entry.model.schema
-            features = (*schema.numeric, *schema.textual)
+            features = schema.as_held
             for kind, place in np.argwhere(tally.unusual).tolist():
                 counts.add_feature(list_name(features[place].name), KINDS[kind], int(tally.unusual[kind, place]))
 

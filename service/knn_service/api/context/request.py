@@ -20,6 +20,7 @@ from knn_service.api.context.metrics import Metrics
 from knn_service.api.context.pools import Lane, Lanes
 from knn_service.api.context.preconditions import NotModified, versions_in, versions_to_write_on
 from knn_service.errors import StaleVersion, Unavailable
+from knn_service.model import Model
 from knn_service.registry import Entry, IfMatch, Registry, is_id, no_such_model
 from knn_service.settings import ServerSettings
 from knn_service.text import Pretrained
@@ -60,6 +61,10 @@ class Context:
     def effort(self, size: int) -> int:
         """The bytes of a plain table that take as long to read as rows of this size may."""
         return size * ENCODING_EFFORT if self.encoder else size
+
+    def lane_for_queries(self, model: Model, size: int) -> Lane:
+        """In which to read so many bytes of rows to predict."""
+        return self.lanes.for_size(self.effort(size) if model.schema.encoder else size)
 
     def require_ready(self) -> None:
         if self.kernels == "loading":

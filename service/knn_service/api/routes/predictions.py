@@ -74,11 +74,9 @@ async def _answer(
 
 async def _answer_in_lanes(call: Call, entry: Entry, predictor: Predictor, upload: Upload, media_type: str) -> Reply:
     lanes = call.context.lanes
-    size = call.context.effort(upload.size) if entry.model.schema.encoder else upload.size
     waits = entry.model.is_sharded and upload.source is None  # for the rows of `ids`
-    queries = await call.run(
-        lanes.long if waits else lanes.for_size(size), lambda: predictor.read(upload.take_any(), entry.id)
-    )
+    lane = lanes.long if waits else call.context.lane_for_queries(entry.model, upload.size)
+    queries = await call.run(lane, lambda: predictor.read(upload.take_any(), entry.id))
     lane = lanes.for_cost(predictor.cost(len(queries.points)))
     return await call.run(lane, _reply, entry, predictor, queries, media_type, call.context.settings.max_response)
 

@@ -118,7 +118,7 @@ async def _infer(call: Call, body: bytes, entry: Entry) -> Reply:
         predictor = predictor_for(call, entry, request)
         return request, predictor, predictor.read(source, entry.id)
 
-    request, predictor, queries = await call.run(lanes.for_size(len(body)), read)
+    request, predictor, queries = await call.run(call.context.lane_for_queries(entry.model, len(body)), read)
     lane = lanes.for_cost(predictor.cost(len(queries.points)))
     reply = await call.run(lane, infer, entry, request, predictor, queries, call.context.settings.max_response)
     call.context.metrics.count_predictions(entry, predictor.tally)

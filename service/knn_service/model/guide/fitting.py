@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from knn_service import work
+from knn_service.blas import one_blas_thread
 from knn_service.model.guide.additive import INTERCEPT, fit_additive, loss_of, start_of
 from knn_service.model.guide.reader import fit_reader, only, read
 from knn_service.model.guide.slots import Slots, between, find_slots
 from knn_service.model.guide.state import GuideState
 from knn_service.model.guide.trees import boost
 from knn_service.model.hashing import row_hashes
-from knn_service.model.nca import one_blas_thread
 from knn_service.model.packed import Packed
 from knn_service.text import Terms
 
@@ -36,7 +36,7 @@ def fold_of(hashes: np.ndarray, n_folds: int) -> np.ndarray:
     return (hashes >> np.uint64(40)).astype(np.int64) % n_folds
 
 
-class _Lesson(NamedTuple):
+class _TrainingSet(NamedTuple):
     """The rows that all the folds learn from. `slots` and `shares` are (features, rows)."""
 
     layout: Slots
@@ -77,10 +77,10 @@ def fit_guide(
     )
     slots, shares = layout.locate(keys)
     design = layout.design(slots[:, :n_design], shares[:, :n_design])
-    lesson = _Lesson(
+    training = _TrainingSet(
         layout, slots, shares, design, targets, classify, np.flatnonzero(used), texts[are_read], head_starts
     )
-    folds = work.in_parallel(lambda fold: _Fold(lesson, own_folds == fold, seed=fold << 32), range(FOLDS))
+    folds = work.in_parallel(lambda fold: _Fold(training, own_folds == fold, seed=fold << 32), range(FOLDS))
     work.report("the additive model", 0.1)
     n_trees = _boost_together(folds) if used.any() else 0
     work.in_parallel(lambda fold: fold.keep_trees(n_trees), folds)
@@ -133,21 +133,21 @@ def _weights(importance: np.ndarray, layout: Slots) -> list[float]:
 class _Fold:
     """The guide that has not seen one fold's rows. Its arrays have the rows that it learns from first."""
 
-    def __init__(self, lesson: _Lesson, is_held_out: np.ndarray, seed: int) -> None:
-        self._lesson = lesson
+    def __init__(self, training: _TrainingSet, is_held_out: np.ndarray, seed: int) -> None:
+        self._training = training
         self._seed = seed
         order = np.argsort(is_held_out, kind="stable")
         self._n_seen = len(order) - int(is_held_out.sum())
         self._held_out = order[self._n_seen :]
-        self._targets = lesson.targets[order]
-        self.start = start_of(self._targets[: self._n_seen], lesson.classify) * (not len(lesson.read))
-        self._fit_additive(~is_held_out[: len(lesson.design)])
-        features = range(len(lesson.slots))
+        self._targets = training.targets[order]
+        self.start = start_of(self._targets[: self._n_seen], training.classify) * (not len(training.read))
+        self._fit_additive(~is_held_out[: len(training.design)])
+        features = range(len(training.slots))
         by_feature = [self._bins_of(feature) for feature in features]
         self.slot_bins = np.concatenate(by_feature).astype(np.uint8)
         self._n_bins = np.array([bins.max() + 1 for bins in by_feature], np.int64)
-        self._bins = np.ascontiguousarray(self.slot_bins[lesson.slots][:, order])
-        self._scores = self.start + lesson.head_starts[order]
+        self._bins = np.ascontiguousarray(self.slot_bins[training.slots][:, order])
+        self._scores = self.start + training.head_starts[order]
         n_outputs = len(self.start)
         depth = DEPTH if len(order) > 2000 else DEPTH - 2 + (len(order) > 500)
         n_trees = max(ROUND, min(MOST_TREES, MOST_LEAF_VALUES // (n_outputs << depth)) // ROUND * ROUND)
@@ -158,13 +158,13 @@ class _Fold:
         self._gains = np.zeros((n_trees, len(features)))
 
     def _fit_additive(self, is_seen: np.ndarray) -> None:
-        lesson = self._lesson
-        targets = lesson.targets[: len(is_seen)][is_seen]
-        coefficients = np.zeros((lesson.design.shape[1], lesson.targets.shape[1]))
+        training = self._training
+        targets = training.targets[: len(is_seen)][is_seen]
+        coefficients = np.zeros((training.design.shape[1], training.targets.shape[1]))
         if len(targets):
-            head_starts = lesson.head_starts[: len(is_seen)][is_seen]
-            coefficients = fit_additive(lesson.design[is_seen], targets, head_starts, classify=lesson.classify)
-        bases = lesson.layout.bases
+            head_starts = training.head_starts[: len(is_seen)][is_seen]
+            coefficients = fit_additive(training.design[is_seen], targets, head_starts, classify=training.classify)
+        bases = training.layout.bases
         blocks = np.split(coefficients, np.cumsum([basis.shape[1] for basis in bases]))
         self.effects = np.vstack([basis @ block for basis, block in zip(bases, blocks, strict=False)]).astype(
             np.float32
@@ -173,22 +173,22 @@ class _Fold:
 
     def _bins_of(self, feature: int) -> np.ndarray:
         """A number's slots are in order already. Categories are put in the order of their effects."""
-        effects = self.effects[self._lesson.layout.of(feature)]
-        if feature < self._lesson.layout.n_numeric:
+        effects = self.effects[self._training.layout.of(feature)]
+        if feature < self._training.layout.n_numeric:
             return np.arange(len(effects))
         main_effects = effects @ np.linalg.eigh(effects.T @ effects)[1][:, -1]
         return main_effects.argsort(kind="stable").argsort()
 
     def grow(self, trees: slice) -> None:
-        lesson = self._lesson
-        data = (self._bins, self._n_bins, lesson.used, self._targets, self._n_seen, lesson.classify)
+        training = self._training
+        data = (self._bins, self._n_bins, training.used, self._targets, self._n_seen, training.classify)
         results = (self.splits[trees], self.leaves[trees], self._gains[trees], self.losses[trees])
         if self._n_seen:
             boost(*data, self._rate, self._seed + trees.start, self._scores, *results)
 
     def keep_trees(self, count: int) -> None:
         """Scores the held-out rows by each half of the guide, without the trees after the first `count`."""
-        lesson = self._lesson
+        training = self._training
         self._boosted = self._scores[self._n_seen :]
         bins = self._bins[:, self._n_seen :]
         for tree in np.flatnonzero(self._gains.any(axis=1) | self.leaves.any(axis=(1, 2))):
@@ -196,26 +196,26 @@ class _Fold:
                 sides = bins[self.splits[tree, :, 0]] > self.splits[tree, :, 1:]
                 self._boosted -= self.leaves[tree, (1 << np.arange(len(sides)))[::-1] @ sides]
         self._gains = self._gains[:count].clip(0).sum(axis=0)
-        self._additive = self.intercept + lesson.head_starts[self._held_out]
-        self._spreads = np.zeros(len(lesson.slots))
+        self._additive = self.intercept + training.head_starts[self._held_out]
+        self._spreads = np.zeros(len(training.slots))
         rows = self._held_out
-        for feature in lesson.used if len(rows) else ():
-            effects = between(self.effects, lesson.slots[feature, rows], lesson.shares[feature, rows])
+        for feature in training.used if len(rows) else ():
+            effects = between(self.effects, training.slots[feature, rows], training.shares[feature, rows])
             self._additive += effects
             self._spreads[feature] = effects.var(axis=0).sum()
 
     def loss(self, blend: float) -> float:
         scores = blend * self._additive + (1 - blend) * self._boosted
-        return loss_of(scores, self._targets[self._n_seen :], self._lesson.classify)
+        return loss_of(scores, self._targets[self._n_seen :], self._training.classify)
 
     def importances(self) -> np.ndarray:
         """Shares that add up to 1, half by the trees' gains and half by the spread of the additive effects."""
         importance = self._gains / (self._gains.sum() or 1) + self._spreads / (self._spreads.sum() or 1)
-        importance[self._lesson.used] += 1e-9
+        importance[self._training.used] += 1e-9
         importance /= importance.sum() or 1
-        texts = self._lesson.read
+        texts = self._training.read
         if len(texts):
-            share = self._share_of_texts() if len(self._lesson.used) else 1
+            share = self._share_of_texts() if len(self._training.used) else 1
             importance *= 1 - share
             importance[texts] = (share + 1e-9) / len(texts)
         return importance
@@ -224,7 +224,7 @@ class _Fold:
         """Of the spread of the held-out rows' scores."""
         if not len(self._held_out):
             return 0.5
-        by_texts = self._lesson.head_starts[self._held_out]
+        by_texts = self._training.head_starts[self._held_out]
         by_others = (self._additive + self._boosted) / 2 - by_texts
         spreads = [float(each.var(axis=0).sum()) for each in (by_texts, by_others)]
         return spreads[0] / (sum(spreads) or 1)

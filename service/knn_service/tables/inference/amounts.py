@@ -11,7 +11,7 @@ from knn_service.tables.features import type_of
 from knn_service.tables.inference import measured
 from knn_service.tables.table import Feature, Schema
 from knn_service.tables.untyped import Column, Origin, UntypedTable
-from knn_service.tables.values import convert, dates
+from knn_service.tables.values import convert
 from knn_service.tables.values.scalars import datetime_seconds
 
 JUDGED_TEXTS = 50_000
@@ -85,11 +85,6 @@ def as_amounts(text: pl.Series, feature: Feature, schema: Schema) -> pl.Series:
 def may_be_date(value: object) -> bool:
     """A quick look, which spares most filters the reading of their column as dates."""
     return isinstance(value, str) and (datetime_seconds(value) is not None or bool(_LIKE_A_DATE.fullmatch(value)))
-
-
-def may_be_either_order(text: str) -> bool:
-    """Whether a text starts with a day and a month as numbers."""
-    return dates.starts_in_either_order(text)
 
 
 def _column(text: pl.Series, conventions: Conventions) -> Column:

@@ -115,7 +115,7 @@ def _features(untyped: UntypedTable, schema: Schema, model: str) -> Table:
     """The numbers that a reader has put in its matrix need no reading."""
     held = {
         feature.name: type_of(feature).read(untyped.columns[feature.name], schema, model)
-        for feature in (*schema.numeric, *schema.textual)
+        for feature in schema.as_held
         if feature.name in untyped.columns
     }
     texts = tuple(held.pop(feature.name) for feature in schema.textual)

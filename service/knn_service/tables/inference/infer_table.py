@@ -10,10 +10,11 @@ import polars as pl
 from knn_service import work
 from knn_service.errors import Fault, Invalid, listing, shorten
 from knn_service.matrices import narrowed
-from knn_service.tables.inference import labels, matrix, suspects
+from knn_service.tables.inference import doubtful, labels, matrix
 from knn_service.tables.inference.column_types import infer
 from knn_service.tables.inference.typed import Typed, no_value
 from knn_service.tables.names import is_index_name, list_name, too_wide
+from knn_service.tables.notices import about_column
 from knn_service.tables.readers import read_untyped
 from knn_service.tables.source import Roles, Source
 from knn_service.tables.table import MAX_FEATURES, MAX_TEXTS, Feature, Notice, Schema, Table
@@ -54,9 +55,9 @@ def infer_table(source: Source, roles: Roles) -> Table:
     converted = {name: values[name] for name in numeric if name in values}
     column_warnings = [warning for each in typed.values() for warning in each.warnings]
     numbers = narrowed(matrix.assemble(untyped, numeric, converted))
-    column_warnings += suspects.sentinel_warnings(numbers, numeric)
+    column_warnings += doubtful.sentinel_warnings(numbers, numeric)
     if label_values.dtype.is_numeric():
-        column_warnings += suspects.sentinel_warnings(label_values.to_numpy()[:, None], [label_column.name])
+        column_warnings += doubtful.sentinel_warnings(label_values.to_numpy()[:, None], [label_column.name])
     return Table(
         schema,
         numbers,
@@ -93,7 +94,7 @@ def type_columns(untyped: UntypedTable, roles: Roles, excluded: set[str | None])
     """Every column but the `excluded`, in order. A feature that is in `untyped.matrix` leaves its values there."""
     typed = _matrix_columns(untyped, roles)
     for name in roles.ignore:
-        warning: Notice = {"feature": name, "msg": f"Column '{shorten(name)}' is listed under ignore and was left out."}
+        warning = about_column(name, "is listed under ignore and was left out")
         typed[name] = Typed(warnings=[warning])
     for name in untyped.names:
         if name in untyped.columns and name not in excluded:
@@ -111,7 +112,7 @@ def _matrix_columns(untyped: UntypedTable, roles: Roles) -> dict[str, Typed]:
             typed[name] = Typed(warnings=no_value(name))
         else:
             typed[name] = Typed(feature=Feature(name=name, type="number", kind="integer" if is_whole else "number"))
-    for place in suspects.counters(untyped, are_whole):
+    for place in doubtful.counters(untyped, are_whole):
         name = untyped.in_matrix[place]
         if name not in roles.numeric:
             typed[name] = _counter(name, untyped.matrix[:, place])
@@ -120,9 +121,7 @@ def _matrix_columns(untyped: UntypedTable, roles: Roles) -> dict[str, Typed]:
 
 def _counter(name: str, values: np.ndarray) -> Typed:
     message = "only counts the rows, so it is stored but not measured; list it under numeric to measure it"
-    return Typed(
-        pl.Series(values.astype(np.int64)), warnings=[{"feature": name, "msg": f"Column '{shorten(name)}' {message}."}]
-    )
+    return Typed(pl.Series(values.astype(np.int64)), warnings=[about_column(name, message)])
 
 
 def _fields_by_column(roles: Roles) -> dict[str, str]:

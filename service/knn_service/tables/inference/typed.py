@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from knn_service.errors import shorten
+from knn_service.tables.notices import about_column
 from knn_service.tables.table import Feature, Markers, Notice
 
 
@@ -23,4 +23,4 @@ class Typed:
 
 
 def no_value(name: str) -> list[Notice]:
-    return [{"feature": name, "msg": f"Column '{shorten(name)}' has no value and was left out."}]
+    return [about_column(name, "has no value and was left out")]

@@ -12,7 +12,7 @@ from knn_service.errors import shorten
 from knn_service.matrices import row_slices
 from knn_service.tables.names import check_names, item_names, list_name
 from knn_service.tables.readers import sizes
-from knn_service.tables.readers.parquet_arrow import reading
+from knn_service.tables.readers.damage import reading
 from knn_service.tables.source import ColumnarFile
 from knn_service.tables.untyped import Column, Origin, UntypedTable, UnusableColumn, Wanted, no_rows
 

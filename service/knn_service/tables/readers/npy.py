@@ -9,9 +9,9 @@ import numpy as np
 
 from knn_service.errors import Invalid, listing
 from knn_service.tables.readers import sizes
+from knn_service.tables.readers.damage import reading
 from knn_service.tables.readers.frames import column_of
 from knn_service.tables.readers.in_memory import check_dtype, read_array, series_of
-from knn_service.tables.readers.parquet_arrow import reading
 from knn_service.tables.source import File
 from knn_service.tables.untyped import Column, Origin, UntypedTable, Wanted
 

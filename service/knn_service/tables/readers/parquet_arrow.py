@@ -6,16 +6,15 @@ types that polars fails on, and the order of an ordered category.
 
 import io
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from knn_service.errors import Invalid, ServiceError
 from knn_service.tables.names import check_distinct
 from knn_service.tables.readers import sizes
+from knn_service.tables.readers.damage import reading
 from knn_service.tables.source import ColumnarFile, File
 
 _FOREIGN_TYPES = (
@@ -29,18 +28,6 @@ _FOREIGN_TYPES = (
 
 # polars has no name for an offset such as +05:30, and panics on one. Only the instants are used here.
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
-
-
-@contextmanager
-def reading(format_name: str) -> Iterator[None]:
-    """Readers fail on damaged files in every way there is, and Rust's panics are not even `Exception`s."""
-    try:
-        yield
-    except (ServiceError, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:
-        detail = f"The file is damaged, cut short or not {format_name}; save it again, or correct its Content-Type."
-        raise Invalid(detail) from error
 
 
 def open_parquet(file: File) -> ColumnarFile:

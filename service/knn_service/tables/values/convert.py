@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from knn_service.errors import shorten
+from knn_service.tables.notices import about_column
 from knn_service.tables.table import DTYPES, MAX_MAGNITUDE, Feature, Kind, Notice
 from knn_service.tables.untyped import Column, Mark
 from knn_service.tables.values import dates, durations, missing, numbers
@@ -28,7 +28,7 @@ def kind_of(cells: pl.Series) -> Kind:
 
 
 def notice(column: Column, message: str) -> Notice:
-    return {"feature": column.name, "msg": f"Column '{shorten(column.name)}' {message}."}
+    return about_column(column.name, message)
 
 
 def loose_numbers(column: Column) -> pl.Series:

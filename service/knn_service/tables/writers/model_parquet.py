@@ -18,8 +18,8 @@ from knn_service.matrices import holds
 from knn_service.tables.features import type_of
 from knn_service.tables.inference import matrix
 from knn_service.tables.readers import sizes
+from knn_service.tables.readers.damage import reading
 from knn_service.tables.readers.frames import matrix_of
-from knn_service.tables.readers.parquet_arrow import reading
 from knn_service.tables.source import NO_LIMIT, ColumnarFile, Source
 from knn_service.tables.table import DTYPES, MAX_MAGNITUDE, Schema, Table
 

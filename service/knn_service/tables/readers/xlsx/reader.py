@@ -8,7 +8,7 @@ import polars as pl
 from knn_service.errors import shorten
 from knn_service.tables.readers import sizes
 from knn_service.tables.readers.csv.reader import read_delimited
-from knn_service.tables.readers.parquet_arrow import reading
+from knn_service.tables.readers.damage import reading
 from knn_service.tables.readers.xlsx.extent import look_ahead
 from knn_service.tables.readers.xlsx.sheets import chosen_sheet, load
 from knn_service.tables.source import File
@@ -26,7 +26,7 @@ def read_xlsx(file: File, wanted: Wanted) -> UntypedTable:
         sizes.admit(_CELL_BYTES * cell_count, file.max_bytes)
         book = fastexcel.read_excel(file.data)
         name = chosen_sheet(book, file.sheet, wanted)
-        data = _as_csv(book, name, wanted, file.max_bytes)
+        data = _as_csv(book, name, wanted, file)
     as_csv = File(data, feature_names=file.feature_names, separator=",", decimal=file.decimal)
     untyped = read_delimited(as_csv, wanted)
     if len(book.sheet_names) > 1 and file.sheet is None:
@@ -37,12 +37,18 @@ def read_xlsx(file: File, wanted: Wanted) -> UntypedTable:
     return replace(untyped, sheets=book.sheet_names, sheet=name)
 
 
-def _as_csv(book: fastexcel.ExcelReader, name: str, wanted: Wanted, limit: int) -> bytes:
+def _as_csv(book: fastexcel.ExcelReader, name: str, wanted: Wanted, file: File) -> bytes:
     text = load(book, name, "string")
     if text.is_empty():
         raise no_rows()
-    sizes.admit(sum(int(column.str.len_bytes().cast(pl.Int64).sum()) for column in text), limit)
+    sizes.admit(sum(int(column.str.len_bytes().cast(pl.Int64).sum()) for column in text), file.max_bytes)
     columns = _exact(text, load(book, name, "float"))
+    if file.decimal == ",":  # which is about cells of text
+        are_numbers = load(book, name, "boolean").select(pl.all().is_not_null())
+        columns = [
+            column.str.replace(".", ",", literal=True).zip_with(is_number, column)
+            for column, is_number in zip(columns, are_numbers, strict=True)
+        ]
     dated = [place for place, column in enumerate(columns) if column.str.contains(_MOMENT).any()]
     if dated and wanted.conventions.rules > 1:
         serials = load(book, name, "duration")

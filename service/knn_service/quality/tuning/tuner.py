@@ -12,14 +12,14 @@ from knn_service.errors import Invalid, OutOfSpace
 from knn_service.model import Choices, Model
 from knn_service.model.settings import VOTE_SETTINGS, Fold, FoldChoices, Folds
 from knn_service.quality.advice import never_predicted
-from knn_service.quality.budget import Budget
-from knn_service.quality.cross_validation import CrossValidation, Recipe, all_settings
-from knn_service.quality.objectives import Objective
 from knn_service.quality.options import TuneOptions
-from knn_service.quality.recipes import recipes
 from knn_service.quality.results import Candidate, Progress, Tuning
 from knn_service.quality.split import Split, check_rows_to_spare
-from knn_service.quality.trials import Trial, Verdict, choose
+from knn_service.quality.tuning.budget import Budget
+from knn_service.quality.tuning.cross_validation import CrossValidation, all_settings
+from knn_service.quality.tuning.objectives import Objective
+from knn_service.quality.tuning.recipes import Recipe, recipes
+from knn_service.quality.tuning.trials import Trial, Verdict, choose
 
 PROBE_ROWS = 128
 PROBE_K = 100
@@ -65,7 +65,7 @@ def tune(model: Model, options: TuneOptions, on_progress: Callable[[Progress], N
     comparisons = []
     with budget.step(until):
         smaller, its_split = _sampled(model, split, sample)
-        own = Objective.of(smaller, objective.name, _positive_label(model, objective)) if is_sampled else objective
+        own = Objective.of(smaller, objective.name, objective.positive_label(model)) if is_sampled else objective
         comparisons.append(_Comparison.of(smaller, its_split, own, _first(its_split, its_split.scorable(), n_queries)))
     if not comparisons:  # the least that can be answered, however short the budget
         return _result(
@@ -120,14 +120,9 @@ def _sampled(model: Model, split: Split, places: np.ndarray) -> tuple[Model, Spl
     return Model.restore(model.state, model.rows.table(model.rows.at(places))), split.take(places)
 
 
-def _positive_label(model: Model, objective: Objective) -> object:
-    classes = model.rows.classes
-    return classes.ascending[objective.positive] if classes and objective.positive is not None else None
-
-
 def _search(comparison: _Comparison, budget: Budget, until: float, report: Callable[[Progress], None]) -> None:
     model = comparison.validation.model
-    planned = [Recipe("other votes", Choices()), *recipes(model, model.n_rows)]
+    planned = [Recipe("other votes", Choices()), *recipes(model)]
     if model.settings.tuned or model.state.guide:  # their distance has seen these rows, or is tried anew anyway
         del planned[0]
     report(_progress(comparison, "current settings", 0, budget))

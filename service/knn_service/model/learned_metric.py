@@ -47,7 +47,7 @@ def learn(
         sample, terms = _with_terms(sample, Prose(table.schema, rarities))
     assert sample.labels is not None
     targets, unit = (_indicators(sample.labels), 1.0) if classify else _standardized(sample.labels)
-    features = (*table.schema.numeric, *table.schema.textual)
+    features = table.schema.as_held
     used = np.array([settings.weight_of(feature.name) > 0 for feature in features])
     guide = fit_guide(_keys(sample), len(table.schema.numeric), terms, targets, used, classify=classify)
     guide = guide.model_copy(update={"unit": unit})

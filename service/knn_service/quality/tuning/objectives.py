@@ -3,7 +3,7 @@
 AUC and F1 are no such means. For them a row's loss is its influence on the score, and the mean is still exact.
 """
 
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -33,6 +33,10 @@ class Objective(NamedTuple):
     positive: int | None  # for two classes
     is_balanced: bool  # whether the model has class weights
     prior: float  # the positive class's share of the rows
+
+    def positive_label(self, model: Model) -> Any:
+        classes = model.rows.classes
+        return classes.ascending[self.positive] if classes and self.positive is not None else None
 
     @classmethod
     def of(cls, model: Model, name: Name | None = None, positive: object = None) -> Self:

@@ -14,7 +14,7 @@ from knn_service.model.guide.space import Guide
 from knn_service.model.rows import Rows
 from knn_service.model.state import State
 from knn_service.tables import Notice
-from knn_service.tables.inference.suspects import sentinel_in
+from knn_service.tables.inference.doubtful import sentinel_in
 
 NEARBY_CELLS = 1 << 15  # of the first rows and of the last, which hold most values that more than one row does
 

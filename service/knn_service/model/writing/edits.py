@@ -8,11 +8,11 @@ import polars as pl
 
 from knn_service.errors import Fault, Invalid, refusal, shorten
 from knn_service.matrices import narrowed
-from knn_service.model.columns import column_named, is_label
+from knn_service.model.filtering.columns import column_named, is_label
+from knn_service.model.filtering.where import Edit
 from knn_service.model.model import Model
 from knn_service.model.rows import Rows
 from knn_service.model.state import State
-from knn_service.model.where import Edit
 from knn_service.tables import JsonRows, Schema, Table, apply_schema, list_name, with_vectors
 
 

@@ -10,13 +10,13 @@ import polars as pl
 from knn_service import work
 from knn_service.errors import Fault, Invalid, OutOfSpace, Unavailable, refusal
 from knn_service.matrices import NO_ROWS
-from knn_service.model.edits import edited, with_earlier_metadata, with_label_kind, with_threshold_following
-from knn_service.model.filters import choose
+from knn_service.model.filtering.filters import choose
+from knn_service.model.filtering.where import Edit, RowChoice
 from knn_service.model.model import NOT_REFITTED, PUT_OFF, Model, counted_past
 from knn_service.model.settings import check_k
 from knn_service.model.state import State
-from knn_service.model.traces import without_traces
-from knn_service.model.where import Edit, RowChoice
+from knn_service.model.writing.edits import edited, with_earlier_metadata, with_label_kind, with_threshold_following
+from knn_service.model.writing.traces import without_traces
 from knn_service.tables import Notice, Table, with_vectors
 
 

@@ -11,10 +11,10 @@ import polars as pl
 
 from knn_service import work
 from knn_service.errors import NotFound, shorten
-from knn_service.model.conditions import Conditions, Spans
+from knn_service.model.filtering.conditions import Conditions, Spans
+from knn_service.model.filtering.where import Where, count_values
 from knn_service.model.parts import Part
 from knn_service.model.rows import Rows
-from knn_service.model.where import Where, count_values
 from knn_service.search import Selection
 from knn_service.tables import Notice
 

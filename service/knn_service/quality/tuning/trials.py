@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knn_service import work
+from knn_service.blas import one_blas_thread
 from knn_service.model import Choices, Model, Neighbors, Prediction, Threshold, Weights
-from knn_service.model.nca import one_blas_thread
 from knn_service.model.prediction import reaches
-from knn_service.quality.objectives import Ballots, Objective
 from knn_service.quality.split import Split
+from knn_service.quality.tuning.objectives import Ballots, Objective
 
 RESAMPLES = 200
 STANDARD_ERRORS = 0.5  # by which other settings must beat the current ones
@@ -33,7 +33,9 @@ def true_targets(model: Model, places: np.ndarray) -> np.ndarray:
     return model.rows.classes.ranks[targets] if model.rows.classes else targets
 
 
-def cast(model: Model, split: Split, places: np.ndarray, votes: Sequence[Vote], watched: Sequence[int]) -> Ballots:
+def predict_held_out(
+    model: Model, split: Split, places: np.ndarray, votes: Sequence[Vote], watched: Sequence[int]
+) -> Ballots:
     """What each of these rows gets, when it is left out, under each vote. The model's own threshold holds."""
     truth = true_targets(model, places)
     shape = (len(places), len(votes))

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from knn_service.errors import MAX_FAULTS, shorten
+from knn_service.errors import MAX_FAULTS
 from knn_service.matrices import column_ends
 from knn_service.tables.names import is_counter_name, is_measure_name
+from knn_service.tables.notices import about_column
 from knn_service.tables.table import Notice
 from knn_service.tables.untyped import UntypedTable
 from knn_service.tables.values.scalars import scalar_text
@@ -52,7 +53,7 @@ def sentinel_warnings(numbers: np.ndarray, names: Sequence[str]) -> list[Notice]
             if _NINES.fullmatch(shown) and _stands_apart(numbers[:, place], ends[place]):
                 name = names[place]
                 message = f"has {shown}, far from its other values; if that means no value, list it under missing"
-                warnings.append({"feature": name, "msg": f"Column '{shorten(name)}' {message}."})
+                warnings.append(about_column(name, message))
     return warnings[:MAX_FAULTS]
 
 

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from knn_service.errors import listing, refusal, shorten
-from knn_service.model.columns import StoredColumn, column_named
-from knn_service.model.lookup import Lookup, holding
+from knn_service.model.filtering.columns import StoredColumn, column_named
+from knn_service.model.filtering.lookup import Lookup, holding
+from knn_service.model.filtering.where import Where, listed
 from knn_service.model.parts import Part
 from knn_service.model.rows import Rows
-from knn_service.model.where import Where, listed
 from knn_service.tables import Notice, as_amounts, category_text, may_be_date
 
 _SIGNS = {"<=": "lte", ">=": "gte", "<": "lt", ">": "gt", "!=": "not"}

@@ -1,7 +1,6 @@
 """The rows on which settings are compared. Nothing is scored on a row whose label it learned from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,26 +11,17 @@ from knn_service.model import Choices, Model, fit_state
 from knn_service.model.nca import Examples, Scaled
 from knn_service.model.projection import HELD_OUT_SHARE
 from knn_service.model.space import Space
-from knn_service.quality.feature_weights import Weighting, learn_weights
 from knn_service.quality.held_out import scorers
-from knn_service.quality.objectives import Ballots, Objective
 from knn_service.quality.split import BY_ROW, FOLDS, Span, Split
-from knn_service.quality.trials import Panel, Trial, Vote, cast, gathered, true_targets
+from knn_service.quality.tuning.feature_weights import Weighting, learn_weights
+from knn_service.quality.tuning.objectives import Ballots, Objective
+from knn_service.quality.tuning.recipes import PLAIN, Recipe
+from knn_service.quality.tuning.trials import Panel, Trial, Vote, gathered, predict_held_out, true_targets
 from knn_service.tables import Table
 
-PLAIN = Choices(metric="minkowski", p=2, scaler="standard", feature_weights=None, projection=None)
 BINS = 250
 BINS_A_PERIOD = 10
 SOME_KS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 75, 100, 150, 200, 300, 500)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Changes to the model's settings, and a way to learn the feature weights."""
-
-    name: str
-    changes: Choices
-    weighting: Weighting | None = None
 
 
 def all_settings(model: Model) -> Choices:
@@ -57,7 +47,9 @@ class CrossValidation:
         parts = []
         for scorer, own in scorers(self.model, self._split, panel.places, for_all=True):
             vote = Vote(scorer.settings.weights, scorer.settings.k)
-            parts.append((own, cast(scorer, self._split, panel.places[own], [vote], panel.objective.watched)))
+            parts.append(
+                (own, predict_held_out(scorer, self._split, panel.places[own], [vote], panel.objective.watched))
+            )
         settings = all_settings(self.model)
         vote = Vote(self.model.settings.weights, self.model.settings.k, settings.threshold)
         return panel.trial([settings] * (len(self.folds) + 1), [vote], gathered(parts), [])
@@ -76,7 +68,9 @@ class CrossValidation:
             numbers = np.unique(self.panel.fold_of_bin).tolist()
             ballots = gathered(work.in_parallel(lambda fold: self._cast_without(fold, each[fold], votes), numbers))
         else:
-            ballots = cast(Model.fit(self._table, settings), self._split, self.panel.places, votes, objective.watched)
+            ballots = predict_held_out(
+                Model.fit(self._table, settings), self._split, self.panel.places, votes, objective.watched
+            )
         return self.panel.trial(each, votes, ballots, objective.thresholds)
 
     def _votes(self, *, is_guided: bool) -> list[Vote]:
@@ -99,7 +93,9 @@ class CrossValidation:
         places = self.panel.places
         watched = self.panel.objective.watched
         stand_ins = scorers(guided, self._split, places, for_all=True)
-        return gathered([(own, cast(scorer, self._split, places[own], votes, watched)) for scorer, own in stand_ins])
+        return gathered(
+            [(own, predict_held_out(scorer, self._split, places[own], votes, watched)) for scorer, own in stand_ins]
+        )
 
     def _cast_without(self, fold: int, settings: Choices, votes: Sequence[Vote]) -> tuple[np.ndarray, Ballots]:
         own = np.flatnonzero(self.panel.fold_of_bin[self.panel.bins] == fold)
@@ -107,7 +103,9 @@ class CrossValidation:
             settings = Choices(k=None, weights="tapered").over(settings)
         with work.temporarily():
             model = Model.restore(fit_state(self._table, settings, self._shown(self.folds[fold])), self._table)
-            return own, cast(model, self._split, self.panel.places[own], votes, self.panel.objective.watched)
+            return own, predict_held_out(
+                model, self._split, self.panel.places[own], votes, self.panel.objective.watched
+            )
 
     def _learned(self, weighting: Weighting) -> list[dict[str, float]]:
         """The weights learned without each fold, and last those learned from all rows."""
@@ -147,7 +145,5 @@ def _panel(model: Model, split: Split, objective: Objective, places: np.ndarray,
     n_bins = BINS if split.times is None else BINS_A_PERIOD * FOLDS
     edges = np.union1d(keys[np.arange(n_bins) * len(keys) // n_bins], lows)
     starts, bins = np.unique(np.searchsorted(edges, keys, "right") - 1, return_inverse=True)
-    classes = model.rows.classes
-    positive = classes.ascending[objective.positive] if classes and objective.positive is not None else None
     fold_of_bin = np.searchsorted(lows, edges[starts], "right") - 1
-    return Panel(places, true_targets(model, places), bins, fold_of_bin, objective, positive)
+    return Panel(places, true_targets(model, places), bins, fold_of_bin, objective, objective.positive_label(model))

@@ -1,12 +1,13 @@
 """What tuning tries, in the order in which it is likely to pay."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from knn_service.model import Choices, Model, ProjectionChoice
 from knn_service.model.settings import MAX_LEARNED_FEATURES, Scaler
-from knn_service.quality.cross_validation import PLAIN, Recipe
-from knn_service.quality.feature_weights import Weighting
+from knn_service.quality.tuning.feature_weights import Weighting
 
+PLAIN = Choices(metric="minkowski", p=2, scaler="standard", feature_weights=None, projection=None)
 MAX_LEARNED_DIMENSIONS = 48
 MAX_PROJECTED_FEATURES = 1024  # past this, one decomposition, which cannot be interrupted, takes seconds
 FEWEST_ROWS_TO_LEARN = 30
@@ -15,18 +16,30 @@ TEXT_WEIGHTS = (3, 0.3, 10, 0)
 WEIGHTINGS = Weighting("refined", 1), Weighting("refined", 2), Weighting("relevance", 1), Weighting("sparse", 1)
 
 
-def recipes(model: Model, n_rows: int) -> list[Recipe]:
+@dataclass(frozen=True)
+class Recipe:
+    """Changes to the model's settings, and a way to learn the feature weights."""
+
+    name: str
+    changes: Choices
+    weighting: Weighting | None = None
+
+
+def can_be_guided(model: Model) -> bool:
+    return model.n_rows >= FEWEST_ROWS_TO_GUIDE and len(model.schema.features) <= MAX_LEARNED_FEATURES
+
+
+def recipes(model: Model) -> list[Recipe]:
     if model.schema.prose:
-        return _with_text(model, n_rows)
+        return _with_text(model)
     plain = grid_recipes(model)
     n_numeric = len(model.schema.numeric)
-    learns = n_rows >= FEWEST_ROWS_TO_LEARN and len(model.schema.features) > 1
+    learns = model.n_rows >= FEWEST_ROWS_TO_LEARN and len(model.schema.features) > 1
     projects = 1 < n_numeric <= MAX_PROJECTED_FEATURES
     weighted = [_recipe(f"{each.method} feature weights, p={each.p}", each, p=each.p) for each in WEIGHTINGS if learns]
     maps = _learned_maps(n_numeric) if projects and learns else []
-    guided = n_rows >= FEWEST_ROWS_TO_GUIDE and len(model.schema.features) <= MAX_LEARNED_FEATURES
     return [
-        *([_recipe("learned metric", metric="learned")] if guided else []),
+        *([_recipe("learned metric", metric="learned")] if can_be_guided(model) else []),
         *plain[:2],
         *weighted[:1],
         *maps[:1],
@@ -39,13 +52,12 @@ def recipes(model: Model, n_rows: int) -> list[Recipe]:
     ]
 
 
-def _with_text(model: Model, n_rows: int) -> list[Recipe]:
+def _with_text(model: Model) -> list[Recipe]:
     """Text takes p = 2, and its weight beside the other features matters most."""
     schema = model.schema
-    guided = n_rows >= FEWEST_ROWS_TO_GUIDE and len(schema.features) <= MAX_LEARNED_FEATURES
     weights = TEXT_WEIGHTS if len(schema.features) > 1 else ()
     return [
-        *([_recipe("learned metric", metric="learned")] if guided else []),
+        *([_recipe("learned metric", metric="learned")] if can_be_guided(model) else []),
         _recipe("plain distance"),
         *(
             _recipe(f"weight {weight} for {feature.name}", feature_weights={feature.name: weight})

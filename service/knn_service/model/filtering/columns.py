@@ -22,8 +22,8 @@ from knn_service.tables import (
     category_text,
     forms_of,
     last_year_in,
-    may_be_either_order,
     shown_category,
+    starts_in_either_order,
     type_of,
 )
 from knn_service.tables.inference.amounts import Form
@@ -107,7 +107,7 @@ class StoredColumn:
             alive = part.alive(rows[: len(part.deleted) + 1])
             if alive.any():
                 stray = texts[int(alive.argmax())]
-            if stray and may_be_either_order(stray):
+            if stray and starts_in_either_order(stray):
                 raise refusal(
                     field,
                     f"Column '{shorten(self.name)}' has \"{shorten(stray)}\", and its dates show no one order of day "
@@ -121,7 +121,7 @@ class StoredColumn:
         texts = self.cells(block)
         rows = (texts.is_not_null() & self.measured.cells(block).is_null()).arg_true()
         distinct = texts.gather(rows).unique()
-        dated = distinct.filter(pl.Series(list(map(may_be_either_order, distinct)), dtype=pl.Boolean))
+        dated = distinct.filter(pl.Series(list(map(starts_in_either_order, distinct)), dtype=pl.Boolean))
         rows = rows.gather(texts.gather(rows).is_in(dated.implode()).arg_sort(descending=True))
         return rows.to_numpy(), texts.gather(rows)
 

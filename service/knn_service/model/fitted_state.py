@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from knn_service.model.learning import learn
+from knn_service.model.learned_metric import learn
 from knn_service.model.projection import Projection, fit_projection, learn_projection
 from knn_service.model.prose import fit_rarities
 from knn_service.model.scaling import Scaling, fit_scaling

@@ -1,0 +1,1 @@
+"""Choosing training rows, by `where` or by id."""

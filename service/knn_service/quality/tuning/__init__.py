@@ -1,0 +1,1 @@
+"""Comparing settings on held-out rows, and choosing among them."""
