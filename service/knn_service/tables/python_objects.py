@@ -124,8 +124,13 @@ def _frame_of(frame: Any) -> pl.DataFrame:
     """pandas numbers the columns of a frame that was an array, and those go by the names that the array's do."""
     names = [f"x{name}" if isinstance(name, int | np.integer) else str(name) for name in frame.columns]
     check_names(names)
+    is_float = np.array([dtype == np.float64 for dtype in frame.dtypes], bool)
+    floats = iter(np.array(frame.loc[:, is_float].to_numpy(np.float64).T, order="C"))  # at once, since they may be many
     return pl.DataFrame(
-        {name: _column_of(column, name) for name, (_, column) in zip(names, frame.items(), strict=True)}
+        [
+            pl.Series(name, next(floats)) if is_float[place] else _column_of(frame.iloc[:, place], name).rename(name)
+            for place, name in enumerate(names)
+        ]
     )
 
 

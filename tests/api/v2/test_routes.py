@@ -156,3 +156,13 @@ def test_more_inputs_than_a_model_has_features_are_refused(client):
         "10,000 inputs"
         in ok(client.post("/v2/models/fruit/infer", json={"inputs": [{"data": []}] * 10_001}), 422)["error"]
     )
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_many_numbers_in_a_tensor_for_each_feature_are_matched_by_name(caller, server, binary):
+    grams, width = (each["name"] for each in ok(server.client.get("/models/fruit"))["features"])
+    rows = np.random.default_rng(0).uniform([100, 5], [180, 8], (3000, 2))
+    columns = {width: rows[:, 1], "unknown": rows[:, 0] * 0, grams: rows[:, 0]}
+    found = caller.infer("fruit", [tensor(name, values, binary_data=binary) for name, values in columns.items()])
+    expected = ok(server.client.post("/models/fruit/predict", json={"rows": rows.tolist()}))["predictions"]
+    assert [label.decode() for label in found.as_numpy("predict").ravel()] == expected

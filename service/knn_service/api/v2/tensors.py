@@ -41,15 +41,16 @@ def read_request(body: bytes, header_length: bytes | None, schema: Schema) -> tu
 def _values(inputs: list[Input], arrays: list[JsonArray], binary: memoryview) -> list[Any]:
     """Each input's values, flat: from its own `data`, from the array that stands for, or from the bytes."""
     values: list[Any] = []
+    are_many = sum(math.prod(tensor.shape) for tensor in inputs) > PLAIN_CELLS
     for tensor in inputs:
         size = tensor.parameters.binary_data_size
         if size is not None:
             values.append(_from_bytes(tensor, binary[:size]))
             binary = binary[size:]
         elif arrays and tensor.data:
-            values.append(_from_json(tensor, arrays[tensor.data[0]]))
+            values.append(_from_json(tensor, arrays[tensor.data[0]], are_many))
         else:
-            values.append(_from_json(tensor, tensor.data or []))
+            values.append(_from_json(tensor, tensor.data or [], are_many))
     if len(binary):
         raise Invalid(f"{len(binary)} bytes follow the last tensor; correct each input's binary_data_size.")
     return values
@@ -93,14 +94,14 @@ def _without_nulls(request: dict[str, Any]) -> dict[str, Any]:
     return request
 
 
-def _from_json(tensor: Input, data: Sequence[Any]) -> np.ndarray | list[Any]:
+def _from_json(tensor: Input, data: Sequence[Any], are_many: bool) -> np.ndarray | list[Any]:
     """Many floats become an array a piece at a time. Any other values stay as they were sent, to be judged by row."""
     count = math.prod(tensor.shape)
     parts = []
     for piece in pieces(data):
         nested = all(type(row) is list and len(row) == tensor.shape[-1] for row in piece)
         values: Any = list(chain.from_iterable(piece)) if nested else piece
-        if count > PLAIN_CELLS and tensor.datatype.startswith("FP") and set(map(type, values)) <= _NUMBERS:
+        if are_many and tensor.datatype.startswith("FP") and set(map(type, values)) <= _NUMBERS:
             with suppress(OverflowError):
                 values = np.array(values, np.float64)
         work.reserve(len(values) * (16 if isinstance(values, np.ndarray) else CELL_BYTES))
@@ -171,8 +172,12 @@ def _matrix_rows(tensor: Input, values: Any, n_features: int) -> Source:
 def _named_rows(inputs: list[Input], values: list[Any]) -> Source:
     """An input of shape [n, m] is a list-valued column."""
     widths = [math.prod(tensor.shape[1:]) for tensor in inputs]
-    columns = [_cells(each, None if width == 1 else width) for each, width in zip(values, widths, strict=True)]
     names = [tensor.name for tensor in inputs]
-    if len(set(names)) < len(names) or len(set(map(len, columns))) > 1:
+    lengths = {len(each) // (width or 1) for each, width in zip(values, widths, strict=True)}
+    if len(set(names)) < len(names) or len(lengths) > 1:
         raise Invalid("The inputs repeat a name or differ in length; send one for each feature, with a value per row.")
+    are_floats = all(isinstance(each, np.ndarray) and each.dtype.kind == "f" for each in values)
+    if are_floats and set(widths) == {1} and len(values) * len(values[0]) > PLAIN_CELLS:
+        return InMemory(np.column_stack(values), feature_names=names)
+    columns = [_cells(each, None if width == 1 else width) for each, width in zip(values, widths, strict=True)]
     return JsonRows([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])

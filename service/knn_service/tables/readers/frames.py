@@ -49,6 +49,10 @@ def read_frame(frame: pl.DataFrame, wanted: Wanted, limit: int, origin: Origin) 
         if not wanted.reads(name):
             names.append(name)
             continue
+        if cells.dtype == pl.Float64 and wanted.may_be_float(name):
+            names.append(name)
+            floats[name] = cells
+            continue
         parts = flattened(name, _unwrapped(cells.rename("")), wanted, origin)
         names.extend(parts)
         for part_name in filter(wanted.reads, parts):
