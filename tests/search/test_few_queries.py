@@ -14,6 +14,7 @@ def as_if_large(monkeypatch):
 
     def prepare(self, source, plain):
         self._parts = 3
+        self._few_queries = index.FEW_QUERIES
         if self._tree.metric.p == 2:
             self._coarse = coarse.coarse_of(source, plain, self._tree.rows)
 

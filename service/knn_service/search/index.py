@@ -34,7 +34,8 @@ LISTED_CELLS = 200  # that are measured, each far from the last in memory, in th
 SMALL_LIST = 64
 PART_BYTES = 4 << 20  # of codes that a query scans, which are worth a thread of their own
 MOST_PARTS = 8  # since each finds k neighbors
-FEW_QUERIES = 64  # share out the leaves, where more share out the queries
+FEW_QUERIES = 64  # at most share out the leaves, where more share out the queries
+FEW_QUERIES_BYTES = 1 << 20  # that a query scans, for each that does
 PROBES = 8
 USUAL_K = 10
 MOST_COARSE_K = 32
@@ -75,6 +76,7 @@ class Index:
         self._widest = max(points.shape[1], self._tree.sketcher.plain_width) + 32
         self._search = search.unchecked
         self._parts = 1
+        self._few_queries = 0
         self._coarse: coarse.Coarse | None = None
         if self._tree.codes.nbytes >= 2 * PART_BYTES and self._widest + MOST_COARSE_K <= CAPACITY:
             self._prepare_for_few_queries(source, plain)
@@ -98,6 +100,8 @@ class Index:
         found = (np.empty((1, USUAL_K + 1)), np.empty((1, USUAL_K + 1), np.int64))
         scanned_bytes = np.mean([self._fill(self._everything, probe, _ANYWHERE, *found) for probe in probes])
         self._parts = int(np.clip(scanned_bytes // PART_BYTES, 1, min(work.THREADS, MOST_PARTS)))
+        if self._parts > 1:
+            self._few_queries = min(FEW_QUERIES, int(scanned_bytes // FEW_QUERIES_BYTES))
         if tree.metric.p == 2 and max(2 * PART_BYTES, 1.1 * coarse.coarse_bytes(len(tree.rows), plain)) < scanned_bytes:
             self._coarse = coarse.coarse_of(source, plain, tree.rows)
             n_settled = sum(self._fill_coarsely(self._everything, probe, _ANYWHERE, *found, 0, 1) for probe in probes)
@@ -122,7 +126,7 @@ class Index:
         rows = np.empty((count, k), np.int64)
         within = _ANYWHERE if within is None else np.ascontiguousarray(within, np.float64).reshape(count)
         among = among or self._everything
-        if (self._parts > 1 or self._coarse) and 0 < count <= FEW_QUERIES and among.listed_count < 0:
+        if (0 < count <= self._few_queries or (count == 1 and self._coarse)) and among.listed_count < 0:
             return self._query_by_parts(among, queries, within, k)
         cost = 0 if count == 1 else self.cost(count, k)
         if cost < SHARED_MICROSECONDS:
