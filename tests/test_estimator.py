@@ -237,3 +237,9 @@ def test_a_loaded_model_fits_again_with_its_order_of_day_and_month(tmp_path):
     KNN(k=1, day_first=True).fit(days, ["february", "january"]).save(tmp_path / "saved.parquet")
     again = clone(KNN.load(tmp_path / "saved.parquet")).fit(days, ["february", "january"])
     assert again.predict(pd.DataFrame({"day": ["2024-02-01"]})).tolist() == ["february"]
+
+
+def test_a_frames_column_without_a_name_is_read_as_in_a_file():
+    frame = pd.DataFrame({"b": [2.0, 3.0], "": ["p", "q"], "column_1": [1, 5]})
+    features = KNN(k=1).fit(frame, ["apple", "lemon"]).describe()["features"]
+    assert [feature["name"] for feature in features] == ["b", "Unnamed: 1", "column_1"]

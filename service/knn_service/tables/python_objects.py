@@ -127,10 +127,10 @@ def _frame_of(frame: Any) -> pl.DataFrame:
     is_float = np.array([dtype == np.float64 for dtype in frame.dtypes], bool)
     floats = iter(np.array(frame.loc[:, is_float].to_numpy(np.float64).T, order="C"))  # at once, since they may be many
     return pl.DataFrame(
-        [
-            pl.Series(name, next(floats)) if is_float[place] else _column_of(frame.iloc[:, place], name).rename(name)
+        {
+            name: pl.Series(name, next(floats)) if is_float[place] else _column_of(frame.iloc[:, place], name)
             for place, name in enumerate(names)
-        ]
+        }
     )
 
 

@@ -218,3 +218,9 @@ def test_a_few_accents_are_read_rightly_or_refused_with_both_readings(codec, wor
         assert utf8_text(File(text.encode(codec)))[0].decode() == text
     except Invalid as error:
         assert "Line 2" in error.detail and word in error.detail and "set encoding" in error.detail
+
+
+@pytest.mark.parametrize("padding", range(4))
+def test_a_large_file_of_two_byte_characters_is_read_wherever_its_sample_ends(padding):
+    text = "x" * padding + "x,city\n" + "1,서울특별시\n2,부산\n3,대구광역시\n4,경기도\n" * 30_000
+    assert utf8_text(File(text.encode("cp949")))[0].decode() == text

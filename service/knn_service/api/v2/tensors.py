@@ -35,7 +35,7 @@ def read_request(body: bytes, header_length: bytes | None, schema: Schema) -> tu
     values = _values(request.inputs, arrays, memoryview(body)[length:])
     if len(values) == 1:
         return request, _matrix_rows(request.inputs[0], values[0], len(schema.features))
-    return request, _named_rows(request.inputs, values)
+    return request, _named_rows(request.inputs, values, schema)
 
 
 def _values(inputs: list[Input], arrays: list[JsonArray], binary: memoryview) -> list[Any]:
@@ -169,7 +169,7 @@ def _matrix_rows(tensor: Input, values: Any, n_features: int) -> Source:
     return InMemory(values.reshape(-1, width))
 
 
-def _named_rows(inputs: list[Input], values: list[Any]) -> Source:
+def _named_rows(inputs: list[Input], values: list[Any], schema: Schema) -> Source:
     """An input of shape [n, m] is a list-valued column."""
     widths = [math.prod(tensor.shape[1:]) for tensor in inputs]
     names = [tensor.name for tensor in inputs]
@@ -177,7 +177,8 @@ def _named_rows(inputs: list[Input], values: list[Any]) -> Source:
     if len(set(names)) < len(names) or len(lengths) > 1:
         raise Invalid("The inputs repeat a name or differ in length; send one for each feature, with a value per row.")
     are_floats = all(isinstance(each, np.ndarray) and each.dtype.kind == "f" for each in values)
-    if are_floats and set(widths) == {1} and len(values) * len(values[0]) > PLAIN_CELLS:
+    is_matrix = are_floats and set(widths) == {1} and set(schema.names) <= set(names)
+    if is_matrix and len(values) * len(values[0]) > PLAIN_CELLS:
         return InMemory(np.column_stack(values), feature_names=names)
     columns = [_cells(each, None if width == 1 else width) for each, width in zip(values, widths, strict=True)]
     return JsonRows([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])

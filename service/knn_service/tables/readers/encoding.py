@@ -50,7 +50,8 @@ def _as_utf8(file: File) -> tuple[bytes, list[Notice]]:
 
 def _guessed(data: bytes, start: int) -> str:
     """A guess counts only if no other that is about as likely reads the file differently."""
-    cells = dict.fromkeys(_CELL_END.split(data[start : start + JUDGED_BYTES]))
+    last_end = _CELL_END.search(data, start + JUDGED_BYTES)  # so that no character is cut in two
+    cells = dict.fromkeys(_CELL_END.split(data[start : last_end.start() if last_end else None]))
     judged = b" ".join(cell for cell in cells if not cell.isascii())  # since the rest would drown them
     best, *others = chardet.detect_all(
         judged + b" ", ignore_threshold=True, include_encodings=GUESSED, prefer_superset=True
