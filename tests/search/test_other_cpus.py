@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from knn_service.search import bytewise
 
 CHECK = """
 import numpy as np
@@ -20,6 +21,8 @@ np.testing.assert_array_equal(Index(rows[8:]).query(rows[:8], 10), scan(rows[8:]
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for other x86 processors")
 @pytest.mark.parametrize("features", ["+avx,+avx2,+fma,+bmi,+popcnt", "+sse4.2"], ids=["avx2", "portable"])
 def test_answers_are_the_same_without_vnni(features, pytestconfig):
+    if "avx2" in features and bytewise.WRAPS and bytewise.LANES == 16:
+        pytest.skip("every other test runs that code on this CPU")
     target = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
     subprocess.run([sys.executable, "-c", CHECK], env=os.environ | target, cwd=pytestconfig.rootpath, check=True)
 
