@@ -34,17 +34,17 @@ def suspects(model: Model, limit: int) -> Suspects:
     if model.n_rows < 2:
         raise refusal("limit", "A row has no neighbors to disagree with it; add rows.")
     split = Split.of(model)
-    juries = [_jury(each, split) for each in _models(model)]
+    scorers = [_scorer(each, split) for each in _models(model)]
     classify = model.rows.classes is not None
-    blends = [blend * juries[0].support + (1 - blend) * juries[-1].support for blend in BLENDS]
+    blends = [blend * scorers[0].support + (1 - blend) * scorers[-1].support for blend in BLENDS]
     best = min(range(len(blends)), key=lambda each: _loss(blends[each], classify))
     suspicion = 1 - blends[best] if classify else abs(blends[best])
     places = np.argsort(-suspicion, kind="stable")[:limit]
     places = places[suspicion[places] > 1e-9]
-    jury = juries[0] if BLENDS[best] >= 0.5 else juries[-1]
+    scorer = scorers[0] if BLENDS[best] >= 0.5 else scorers[-1]
     verdicts: dict[int, dict[str, Any]] = {}
-    for own, neighbors in split.neighbors(jury.model, places, jury.k):
-        verdicts.update(zip(own.tolist(), _verdicts(jury.model, neighbors), strict=True))
+    for own, neighbors in split.neighbors(scorer.model, places, scorer.k):
+        verdicts.update(zip(own.tolist(), _verdicts(scorer.model, neighbors), strict=True))
     shown = records(model.rows, model.rows.at(places))
     return Suspects(
         rows=[
@@ -64,7 +64,7 @@ def _models(model: Model) -> list[Model]:
     return [own, own.refit(Choices(metric="learned", projection=None, k=None, weights=None))]
 
 
-def _jury(model: Model, split: Split) -> _Scorer:
+def _scorer(model: Model, split: Split) -> _Scorer:
     ks = sorted({min(k, model.n_rows - 1) for k in KS})
     trial = _supports(model, split, np.sort(np.argsort(split.hashes, kind="stable")[:TRIAL_ROWS]), ks)
     k = ks[int(np.argmin([_loss(support, model.rows.classes is not None) for support in trial]))]

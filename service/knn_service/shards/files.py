@@ -100,9 +100,12 @@ def _path(folder: Path, token: str, place: int) -> Path:
 def _write(shard: Shard, path: Path) -> int:
     """In small pieces, since the worker may have little room left."""
     rows = shard.model.rows
+    checksum = 0
     with path.open("wb") as file:
-        file.writelines(chunk_in_groups(map(rows.table_of, rows.runs(PIECE_BYTES))))
-    return _checksum(path)
+        for piece in chunk_in_groups(map(rows.table_of, rows.runs(PIECE_BYTES))):
+            file.write(piece)
+            checksum = zlib.crc32(piece, checksum)
+    return checksum
 
 
 def _read(plan: Plan, path: Path, checksum: int) -> Shard:

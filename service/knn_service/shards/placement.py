@@ -97,8 +97,9 @@ class Placement:
     def retry_failures(self) -> None:
         with self._lock:
             self._losses = Counter({place: min(count, MOST_LOSSES) for place, count in self._losses.items()})
-            if self._failed():
-                self._connection.client.retry(self._failed())
+            failed = self._failed()
+            if failed:
+                self._connection.client.retry(failed)
 
     def _failed(self) -> list[Future]:
         return [future for future in self._futures.values() if future.status == "error"]

@@ -54,11 +54,13 @@ class Shard:
 def nearest(points: np.ndarray, count: int, asking: Asking, shards: Iterable[tuple[int, Shard]]) -> Found:
     """Among a worker's shards. Each is searched only as far as the best rows so far."""
     within = np.full(len(points), np.inf if asking.max_distance is None else asking.max_distance)
-    best: list[Found] = []
+    best: Found | None = None
     for _, shard in shards:
-        best = [best_of([*best, shard.nearest(points, count, asking, within)])]
-        within = np.minimum(within, best[0].distances[:, -1])
-    return best[0]
+        found = shard.nearest(points, count, asking, within)
+        best = found if best is None else best_of([best, found])
+        within = np.minimum(within, best.distances[:, -1])
+    assert best is not None
+    return best
 
 
 sizeof.register(Shard)(Shard.nbytes)
