@@ -6,7 +6,19 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.pages import FRUIT, neighbor_ids, pixel_of, plotted, press, region, settle, type_row, typed_row, verdict
+from tests.web.pages import (
+    FRUIT,
+    neighbor_ids,
+    pixel_of,
+    plotted,
+    press,
+    region,
+    settle,
+    tint_at,
+    type_row,
+    typed_row,
+    verdict,
+)
 
 
 def test_regression_on_one_feature_shows_the_mean_and_takes_a_correction(page, show):
@@ -76,13 +88,17 @@ def test_dates_and_gaps_are_plotted_and_a_click_gives_a_date(page, show):
     expect(region(page, "Prediction")).to_contain_text("size: The value is missing")
 
 
-def test_a_value_that_the_api_refuses_leaves_no_stale_answer(page, show, refusals):
+def test_a_value_that_the_api_refuses_is_named_once_and_leaves_no_stale_answer(page, show, refusals):
     refusals.append(422)
     show(**FRUIT)
     page.get_by_label("grams", exact=True).fill("1e200")
     press(page, "Predict")
-    expect(page.get_by_role("alert")).to_contain_text("grams")
+    expect(region(page, "Prediction").get_by_role("alert")).to_contain_text("grams")
+    expect(page.locator("[aria-busy]")).to_have_count(0)
+    expect(page.get_by_role("alert")).to_have_count(1)
     expect(neighbor_ids(page)).to_have_count(0)
+    type_row(page, 170, 7.6)
+    assert tint_at(page, 175, 7.0) == "blue"
 
 
 def test_hundreds_of_features_and_many_classes_are_shown_in_part(page, show):

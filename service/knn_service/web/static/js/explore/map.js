@@ -74,12 +74,20 @@ export function createMap({ model, memory, read, signal }, { sample, features, p
     }
   }
 
+  /** The regions vary a row that has no answer, so they would only repeat why. */
+  function dropRegions() {
+    nextRegions();
+    gridKey = scatter.element.ariaBusy = null;
+    fill(status);
+    if (planeFor) scatter.show({ regions: null });
+  }
+
   fill(controls, axisControls(features, axes, choosePlane));
   choosePlane();
   const legend = h("div.legend", palette.legend(), h("span.tag", h("i.mark.own"), "Your row"));
   const card = (trial) =>
     h("section.card.map", { "aria-label": "Plot" }, controls, legend, scatter.element, caption, status, trial);
-  return { card, show };
+  return { card, show, dropRegions };
 }
 
 /** Two features out of dozens say little, and the components of thousands are slow to find. */

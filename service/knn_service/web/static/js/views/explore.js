@@ -78,7 +78,10 @@ export async function exploreTab(page) {
   }
 
   function clearAndThrow(error) {
-    if (error.name !== "AbortError") explain();
+    if (error.name !== "AbortError") {
+      explain();
+      if (map) map.dropRegions();
+    }
     throw error;
   }
 
