@@ -27,6 +27,7 @@ QUERIES = 128
 RATE = 0.05
 FALLOFF = 5  # a share is (1 + distance / FALLOFF) ** -FALLOFF
 DOUBT = 0.02  # added to the right class's share, so that a mislabeled row cannot pull without limit
+FAINTEST = 1e-4  # of the greatest nearness; less would underflow, which is slow
 ANCHOR = 2.0
 SOFTENING = 0.25
 FARTHEST = 8  # deviations; one wild value would otherwise decide every step
@@ -40,12 +41,13 @@ class Examples:
     """Rows to learn from.
 
     `cells` is (rows, features) float32: the numeric features, centered and divided by their `deviations`, and then
-    the codes of the categories. `targets` are class codes, or standardized labels as float32.
+    the codes of the categories. `targets` are class codes, or standardized labels, as float32.
     """
 
     cells: np.ndarray
     deviations: np.ndarray
     targets: np.ndarray
+    classify: bool
 
     @classmethod
     def of(cls, scaled: Scaled, table: Table, rows: np.ndarray, *, classify: bool) -> Self:
@@ -58,13 +60,8 @@ class Examples:
         codes = [column[rows].rank("dense").fill_null(0).to_numpy() for column in table.texts]
         cells = np.column_stack([numbers.clip(-FARTHEST, FARTHEST), *codes]).astype(np.float32)
         labels = table.labels[rows]
-        if classify:
-            return cls(cells, deviations, labels.rank("dense").to_numpy().astype(np.int32))
-        return cls(cells, deviations, _standardized(labels.to_numpy().astype(np.float64))[0].astype(np.float32))
-
-    @property
-    def classify(self) -> bool:
-        return self.targets.dtype == np.int32
+        targets = labels.rank("dense").to_numpy() if classify else _standardized(labels.to_numpy().astype(float))[0]
+        return cls(cells, deviations, targets.astype(np.float32), classify)
 
     def batches(self, steps: int, voters: int) -> Iterator[tuple[float, Self]]:
         """Each step's share of the full stride, and its voters. The first `QUERIES` of them are voted on."""
@@ -84,18 +81,7 @@ class Examples:
         """The slope of the soft vote's mean loss in each of the (queries, voters) distances."""
         nearness = FALLOFF / (FALLOFF + distances)
         np.fill_diagonal(nearness, 0)
-        shares = np.maximum(nearness / nearness.max(axis=1, keepdims=True), 1e-4) ** FALLOFF  # underflow is slow
-        shares /= shares.sum(axis=1, keepdims=True)
-        truth = self.targets[: len(shares), None]
-        if self.classify:
-            same = (self.targets == truth).astype(np.float32)
-            right = np.einsum("ij,ij->i", shares, same)[:, None]
-            shares *= (same - right) / (right + DOUBT)
-        else:
-            means = np.einsum("ij,j->i", shares, self.targets)[:, None]
-            shares *= (self.targets - means) * (truth - means) * 2
-        shares *= nearness
-        return shares / len(shares)
+        return _pulls(nearness, nearness.max(axis=1), self.targets, self.classify)
 
 
 class Momentum:
@@ -168,6 +154,35 @@ def _standardized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values = values - values[0]
     deviations = values.std(axis=0)
     return (values - values.mean(axis=0)) / np.where(deviations > 0, deviations, np.inf), deviations
+
+
+@loose
+def _vote(nearness: np.ndarray, greatest: float, values: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
+    """Fills in the voters' shares. Gives their sum, and the mean of the `values` by them."""
+    total: Any = np.float32(0)
+    weighted: Any = np.float32(0)
+    for voter in range(len(shares)):
+        shares[voter] = max(nearness[voter] / greatest, np.float32(FAINTEST)) ** FALLOFF
+        total += shares[voter]
+        weighted += shares[voter] * values[voter]
+    return total, weighted / total
+
+
+@kernel(given(float32, 2), given(float32), given(float32), boolean)
+def _pulls(nearness: np.ndarray, greatest: np.ndarray, targets: np.ndarray, classify: bool) -> np.ndarray:
+    """Among classes, the vote is on whether a voter has the query's."""
+    pulls = np.empty(nearness.shape, np.float32)
+    values = targets.copy()
+    for query in range(len(pulls)):
+        own = pulls[query]
+        for voter in range(len(own) if classify else 0):
+            values[voter] = targets[voter] == targets[query]
+        total, mean = _vote(nearness[query], greatest[query], values, own)
+        gain = 1 / (mean + DOUBT) if classify else 2 * (targets[query] - mean)
+        factor = np.float32(gain / total / len(pulls))
+        for voter in range(len(own)):
+            own[voter] *= (values[voter] - mean) * nearness[query, voter] * factor
+    return pulls
 
 
 @loose

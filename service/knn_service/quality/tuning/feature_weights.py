@@ -86,7 +86,7 @@ def _variation(values: np.ndarray, targets: np.ndarray, classify: bool) -> float
     """The labels' variance, or Gini impurity, within groups of equal values; NaN if no two are equal."""
     _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
     if classify:
-        pairs, counts = np.unique(groups.astype(np.int64) << 32 | targets, return_counts=True)
+        pairs, counts = np.unique(groups.astype(np.int64) << 32 | targets.astype(np.int64), return_counts=True)
         squares = len(targets) - (counts**2 / sizes[pairs >> 32]).sum()
     else:
         squares = np.square(targets - (np.bincount(groups, targets) / sizes)[groups]).sum()
