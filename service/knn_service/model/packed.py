@@ -7,6 +7,8 @@ import numpy as np
 
 from knn_service.validation import Frozen
 
+SPARE_BYTES = 16  # after an unpacked array, so that a kernel may load a vector at its last element
+
 
 class Packed(Frozen):
     """An array as JSON: its little-endian bytes in base64."""
@@ -20,4 +22,5 @@ class Packed(Frozen):
         return cls(dtype=dtype, shape=list(array.shape), data=base64.b64encode(array.astype(dtype).tobytes()).decode())
 
     def unpacked(self) -> np.ndarray:
-        return np.frombuffer(base64.b64decode(self.data), self.dtype).reshape(self.shape)
+        data = memoryview(base64.b64decode(self.data) + bytes(SPARE_BYTES))[:-SPARE_BYTES]
+        return np.frombuffer(data, self.dtype).reshape(self.shape)

@@ -12,6 +12,7 @@ from knn_service import work
 from knn_service.blas import one_blas_thread
 from knn_service.model.guide.additive import INTERCEPT, fit_additive, loss_of, start_of
 from knn_service.model.guide.reader import fit_reader, only, read
+from knn_service.model.guide.scoring import LANES
 from knn_service.model.guide.slots import Slots, between, find_slots
 from knn_service.model.guide.state import GuideState
 from knn_service.model.guide.trees import boost
@@ -139,15 +140,16 @@ class _Fold:
         order = np.argsort(is_held_out, kind="stable")
         self._n_seen = len(order) - int(is_held_out.sum())
         self._held_out = order[self._n_seen :]
-        self._targets = training.targets[order]
-        self.start = start_of(self._targets[: self._n_seen], training.classify) * (not len(training.read))
+        targets = training.targets[order]
+        self._targets = np.ascontiguousarray(targets.T)
+        self.start = start_of(targets[: self._n_seen], training.classify) * (not len(training.read))
         self._fit_additive(~is_held_out[: len(training.design)])
         features = range(len(training.slots))
         by_feature = [self._bins_of(feature) for feature in features]
         self.slot_bins = np.concatenate(by_feature).astype(np.uint8)
         self._n_bins = np.array([bins.max() + 1 for bins in by_feature], np.int64)
-        self._bins = np.ascontiguousarray(self.slot_bins[training.slots][:, order])
-        self._scores = self.start + training.head_starts[order]
+        self._bins = np.ascontiguousarray(np.pad(self.slot_bins[training.slots][:, order], [(0, 0), (0, LANES)]))
+        self._scores = np.ascontiguousarray((self.start + training.head_starts[order]).T)
         n_outputs = len(self.start)
         depth = DEPTH if len(order) > 2000 else DEPTH - 2 + (len(order) > 500)
         n_trees = max(ROUND, min(MOST_TREES, MOST_LEAF_VALUES // (n_outputs << depth)) // ROUND * ROUND)
@@ -189,8 +191,8 @@ class _Fold:
     def keep_trees(self, count: int) -> None:
         """Scores the held-out rows by each half of the guide, without the trees after the first `count`."""
         training = self._training
-        self._boosted = self._scores[self._n_seen :]
-        bins = self._bins[:, self._n_seen :]
+        self._boosted = self._scores.T[self._n_seen :]
+        bins = self._bins[:, self._n_seen : -LANES]
         for tree in np.flatnonzero(self._gains.any(axis=1) | self.leaves.any(axis=(1, 2))):
             if tree >= count:
                 sides = bins[self.splits[tree, :, 0]] > self.splits[tree, :, 1:]
@@ -206,7 +208,7 @@ class _Fold:
 
     def loss(self, blend: float) -> float:
         scores = blend * self._additive + (1 - blend) * self._boosted
-        return loss_of(scores, self._targets[self._n_seen :], self._training.classify)
+        return loss_of(scores, self._targets.T[self._n_seen :], self._training.classify)
 
     def importances(self) -> np.ndarray:
         """Shares that add up to 1, half by the trees' gains and half by the spread of the additive effects."""

@@ -6,8 +6,12 @@ import numpy as np
 from numba import float32, float64, int32, int64, uint8
 
 from knn_service.jit import given, inlined, kernel
+from knn_service.search.simd import convert, full, load, offset, select, store
 
 ALL_FOLDS = -1
+LANES = 32  # rows that go down a tree together
+ROWS_AT_ONCE = 256
+OUTPUTS_AT_ONCE = 4
 
 
 @inlined
@@ -36,12 +40,7 @@ def locate(keys: np.ndarray, n_numeric: int, offsets: np.ndarray, knots: np.ndar
     slots = np.empty((keys.shape[1], len(keys)), np.int32)
     shares = np.empty(slots.shape, np.float32)
     for row in range(len(keys)):
-        for feature in range(keys.shape[1]):
-            slot, share = _locate(
-                keys[row, feature], knots, offsets[feature], offsets[feature + 1], feature < n_numeric
-            )
-            slots[feature, row] = slot
-            shares[feature, row] = share
+        _locate_row(keys[row], n_numeric, offsets, knots, slots[:, row], shares[:, row])
     return slots, shares
 
 
@@ -81,31 +80,51 @@ def place(
     float32, which halves the index.
     """
     n_features = keys.shape[1]
-    slots = np.empty(n_features, np.int64)
-    shares = np.empty(n_features)
-    own_bins = np.empty(n_features, np.uint8)
-    scores = np.empty(intercepts.shape[1])
-    for row in range(len(keys)):
-        for feature in range(n_features):
-            slot, share = _locate(
-                keys[row, feature], knots, offsets[feature], offsets[feature + 1], feature < n_numeric
-            )
-            slots[feature] = slot
-            shares[feature] = share
-        for axis, feature in enumerate(ranked):
-            slot = slots[feature]
-            step = ranks[slot + (shares[feature] > 0)] - ranks[slot]
-            points[row, axis] = np.float32(ranks[slot] + shares[feature] * step)
-        first = max(folds[row], 0)
-        count = len(intercepts) if folds[row] == ALL_FOLDS else 1
-        scores[:] = 0.0
-        for fold in range(first, first + count):
-            _add_effects(scores, intercepts[fold], effects[fold], slots, shares)
-            for feature in range(n_features):
-                own_bins[feature] = bins[fold, slots[feature]]
-            _add_trees(scores, splits[fold], leaves[fold], own_bins)
-        for output in range(len(scores)):
-            points[row, len(ranked) + output] = np.float32(points[row, len(ranked) + output] + scores[output] / count)
+    n_folds, n_outputs = intercepts.shape
+    size = min(len(keys), ROWS_AT_ONCE)
+    slots = np.empty((size, n_features), np.int32)
+    shares = np.empty((size, n_features))
+    scores = np.empty((size, n_outputs + OUTPUTS_AT_ONCE))
+    members = np.empty(size, np.int64)
+    own_bins = np.zeros((n_features, size + LANES), np.uint8)
+    reached = np.empty((splits.shape[1], LANES), np.uint8)
+    for first in range(0, len(keys), ROWS_AT_ONCE):
+        own_folds = folds[first : first + ROWS_AT_ONCE]
+        for row in range(len(own_folds)):
+            _locate_row(keys[first + row], n_numeric, offsets, knots, slots[row], shares[row])
+            _rank(ranked, ranks, slots[row], shares[row], points[first + row])
+            scores[row] = 0.0
+        for fold in range(n_folds):
+            count = 0
+            for row in range(len(own_folds)):
+                if own_folds[row] == fold or own_folds[row] == ALL_FOLDS:
+                    _add_effects(scores[row, :n_outputs], intercepts[fold], effects[fold], slots[row], shares[row])
+                    for feature in range(n_features):
+                        own_bins[feature, count] = bins[fold, slots[row, feature]]
+                    members[count] = row
+                    count += 1
+            _add_trees(scores, members[:count], own_bins, splits[fold], leaves[fold], reached)
+        for row in range(len(own_folds)):
+            n_guides = n_folds if own_folds[row] == ALL_FOLDS else 1
+            own = points[first + row, len(ranked) :]
+            for output in range(n_outputs):
+                own[output] = np.float32(own[output] + scores[row, output] / n_guides)
+
+
+@inlined
+def _locate_row(keys: Any, n_numeric: int, offsets: Any, knots: Any, slots: Any, shares: Any) -> None:
+    for feature in range(len(keys)):
+        slot, share = _locate(keys[feature], knots, offsets[feature], offsets[feature + 1], feature < n_numeric)
+        slots[feature] = slot
+        shares[feature] = share
+
+
+@inlined
+def _rank(ranked: Any, ranks: Any, slots: Any, shares: Any, point: Any) -> None:
+    for axis, feature in enumerate(ranked):
+        slot = slots[feature]
+        step = ranks[slot + (shares[feature] > 0)] - ranks[slot]
+        point[axis] = np.float32(ranks[slot] + shares[feature] * step)
 
 
 @inlined
@@ -122,10 +141,29 @@ def _add_effects(scores: Any, intercepts: Any, effects: Any, slots: Any, shares:
 
 
 @inlined
-def _add_trees(scores: Any, splits: Any, leaves: Any, bins: Any) -> None:
-    for tree in range(len(splits)):
-        leaf = 0
-        for level in range(splits.shape[1]):
-            leaf = 2 * leaf + (bins[np.uint32(splits[tree, level, 0])] > splits[tree, level, 1])
-        for output in range(len(scores)):
-            scores[output] += leaves[tree, np.uint32(leaf), output]
+def leaves_reached(bins: Any, start: int, splits: Any) -> Any:
+    """In one tree, by the LANES rows from `start`. `bins` is (features, rows), with LANES rows to spare."""
+    leaf = full(np.uint8(0), LANES)
+    for level in range(len(splits)):
+        own = load(offset(bins, splits[level, 0] * bins.shape[1], np.uint8), start, LANES)
+        goes_right = own + 128 > splits[level, 1] + 128  # since bytes are compared with a sign
+        leaf = select(goes_right, leaf + leaf + 1, leaf + leaf)
+    return leaf
+
+
+@inlined
+def _add_trees(scores: Any, rows: Any, bins: Any, splits: Any, leaves: Any, reached: Any) -> None:
+    """`bins` has only these rows. Each row's leaves are added in the order of the trees."""
+    _, n_leaves, n_outputs = leaves.shape
+    for start in range(0, len(rows), LANES):
+        for tree in range(len(splits)):
+            store(offset(reached, 0, np.uint8), tree * LANES, leaves_reached(bins, start, splits[tree]))
+        for lane, row in enumerate(rows[start : start + LANES]):
+            for output in range(0, n_outputs, OUTPUTS_AT_ONCE):
+                own = offset(scores[row], output, np.float64)
+                values = offset(leaves, output, np.float32)
+                sums = load(own, 0, OUTPUTS_AT_ONCE)
+                for tree in range(len(splits)):
+                    leaf = tree * n_leaves + reached[tree, lane]
+                    sums = sums + convert(load(values, leaf * n_outputs, OUTPUTS_AT_ONCE), np.float64)
+                store(own, 0, sums)

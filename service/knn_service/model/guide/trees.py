@@ -2,6 +2,7 @@
 
 With more than three outputs, the questions are chosen on a random sketch of the gradients, as in SketchBoost
 (Iosipoi and Vakhrushev, 2022), and only the leaves' values are found for every output.
+Arrays have the rows as their last axis, so that most loops over them become vector code.
 """
 
 from typing import Any
@@ -10,13 +11,16 @@ import numpy as np
 from numba import boolean, float32, float64, int32, int64, uint8
 
 from knn_service.jit import given, inlined, inner, kernel, loose
+from knn_service.model.guide.scoring import LANES, leaves_reached
 from knn_service.model.hashing import scrambled_in_kernel
+from knn_service.search.simd import full, load, offset, store
 
 ROW_SHARE = 0.7  # that choose a tree's questions
 MOST_SAMPLED_ROWS = 30_000
 MOST_OFFERED = 48  # features that a tree may ask about
 RIDGE = 3.0
 SKETCH = 3
+TERMS = 1 + SKETCH  # of a row: its curvature, and its slopes or their sketch
 
 
 @kernel(
@@ -49,48 +53,59 @@ def boost(
     gains: np.ndarray,
     losses: np.ndarray,
 ) -> None:
-    """Grows `len(splits)` more trees on the first `n_seen` rows of `bins`, which is (features, rows).
+    """Grows `len(splits)` more trees on the first `n_seen` rows of `bins`, which is as `leaves_reached` takes it.
 
     Moves every row's `scores`. For each tree it fills the `gains` of its features, and the other rows' `losses`.
     """
-    n_outputs = targets.shape[1]
+    n_outputs, n_rows = targets.shape
     depth = splits.shape[1]
-    slopes = np.empty((n_seen, n_outputs), np.float32)
-    curves = np.empty((n_seen, n_outputs), np.float32)
-    sample = np.empty(n_seen, np.uint32)
-    terms = np.empty((n_seen, 2 if n_outputs == 1 else SKETCH + 1), np.float32)
-    signs = np.empty((SKETCH, n_outputs), np.float32)
-    nodes = np.empty(bins.shape[1], np.uint32)
-    histogram = np.empty((1 << (depth - 1)) * n_bins.max() * terms.shape[1], np.float32)
-    by_cut = np.empty(n_bins.max(), np.float32)
-    left = np.empty((terms.shape[1], n_bins.max()), np.float32)
-    sums = np.empty((2, 1 << depth, n_outputs))
     offered = features.copy()
     n_offered = min(len(offered), MOST_OFFERED, max(2, (len(offered) + 1) // 2))
+    slopes = np.empty(targets.shape, np.float32)
+    curves = np.empty(targets.shape, np.float32)
+    softmax = np.empty((2, n_rows), np.float32)
+    sample = np.empty(n_seen, np.uint32)
+    terms = np.empty((n_seen, TERMS), np.float32)
+    signs = np.zeros((2, TERMS), np.float32)
+    nodes = np.empty(n_rows + LANES, np.uint8)
+    moved = np.empty(n_seen, np.uint32)
+    width = 2 if n_outputs == 1 else TERMS
+    histograms = np.empty((n_offered, (1 << (depth - 1)) * n_bins.max() * width), np.float32)
+    by_cut = np.empty(n_bins.max(), np.float32)
+    left = np.empty((width, n_bins.max()), np.float32)
+    sums = np.empty((1 << depth, 2))
+    _differentiate(scores, targets, classify, softmax, slopes, curves)
     for tree in range(len(splits)):
         state = scrambled_in_kernel(np.uint64(seed + tree))
-        _differentiate(scores, targets, classify, slopes, curves)
         state = _shuffle(offered, n_offered, state)
-        count = _draw(sample, state)
-        _sketch(slopes, curves, sample[:count], signs, terms, state)
-        nodes[:count] = 0
+        rows = sample[: _draw(sample, state)]
+        _sketch(slopes, curves, rows, signs, terms, state)
+        nodes[: len(rows)] = 0
+        n_moved = len(rows)
+        for place in range(n_moved):
+            moved[place] = place
         for level in range(depth):
             most = -1.0
-            for feature in offered[:n_offered]:
-                cells = histogram[: (n_bins[feature] << level) * terms.shape[1]]
-                _count(bins[feature], n_bins[feature], sample[:count], nodes, terms, cells)
+            for place, feature in enumerate(offered[:n_offered]):
+                cells = histograms[place, : (n_bins[feature] << level) * width]
+                _count(bins[feature], n_bins[feature], rows, moved[:n_moved], nodes, terms, level, cells)
                 cut, gain = _best_cut(cells, n_bins[feature], left, by_cut)
                 if gain > most:
                     most = gain
                     splits[tree, level, 0] = feature
                     splits[tree, level, 1] = cut
             gains[tree, splits[tree, level, 0]] += most
-            column = bins[splits[tree, level, 0]]
-            for place in range(count):
-                nodes[place] = 2 * nodes[place] + (column[sample[place]] > splits[tree, level, 1])
-        _descend(bins, splits[tree], nodes)
-        _fill_leaves(nodes, slopes, curves, rate, sums, leaves[tree], scores)
-        losses[tree] = _loss(scores[n_seen:], targets[n_seen:], classify)
+            if level < depth - 1:
+                n_moved = _split(bins[splits[tree, level, 0]], splits[tree, level, 1], rows, level, nodes, moved)
+        for start in range(0, n_rows, LANES):
+            store(offset(nodes, 0, np.uint8), start, leaves_reached(bins, start, splits[tree]))
+        for output in range(n_outputs):
+            values = leaves[tree, :, output]
+            _fill_leaves(nodes[:n_seen], slopes[output], curves[output], rate, n_outputs, sums, values)
+            for row in range(n_rows):
+                scores[output, row] += values[nodes[row]]
+        _differentiate(scores, targets, classify, softmax, slopes, curves)
+        losses[tree] = _loss(scores, targets, classify, softmax, n_seen)
 
 
 @inlined
@@ -103,54 +118,50 @@ def _exp(value: Any) -> Any:
 
 
 @inner
-def _differentiate(scores: Any, targets: Any, classify: bool, slopes: Any, curves: Any) -> None:
-    """Of squared error, of the logistic loss for one output, or of the softmax loss for several."""
+def _differentiate(scores: Any, targets: Any, classify: bool, softmax: Any, slopes: Any, curves: Any) -> None:
+    """Of squared error, or of the softmax loss."""
     one = np.float32(1)
     if not classify:
-        for row in range(len(slopes)):
-            slopes[row, 0] = targets[row, 0] - scores[row, 0]
-            curves[row, 0] = one
-    elif slopes.shape[1] == 1:
-        for row in range(len(slopes)):
-            chance = one / (one + _exp(-min(max(scores[row, 0], np.float32(-30)), np.float32(30))))
-            slopes[row, 0] = targets[row, 0] - chance
-            curves[row, 0] = chance * (one - chance)
-    else:
-        for row in range(len(slopes)):
-            scale = one / _softmax_terms(scores[row], curves[row])
-            for output in range(slopes.shape[1]):
-                chance = curves[row, output] * scale
-                slopes[row, output] = targets[row, output] - chance
-                curves[row, output] = chance * (one - chance)
-
-
-@loose
-def _softmax_terms(scores: Any, terms: Any) -> Any:
-    highest = scores[0]
-    for score in scores:
-        highest = max(highest, score)
-    total = np.float32(0)
+        for row in range(scores.shape[1]):
+            slopes[0, row] = targets[0, row] - scores[0, row]
+            curves[0, row] = one
+        return
+    _softmax_terms(scores, softmax[0], softmax[1], curves)
     for output in range(len(scores)):
-        terms[output] = _exp(scores[output] - highest)
-        total += terms[output]
-    return total
+        for row in range(scores.shape[1]):
+            chance = curves[output, row] / softmax[1, row]
+            slopes[output, row] = targets[output, row] - chance
+            curves[output, row] = chance * (one - chance)
 
 
 @loose
-def _loss(scores: Any, targets: Any, classify: bool) -> float:
+def _softmax_terms(scores: Any, highest: Any, totals: Any, terms: Any) -> None:
+    """Each row's highest score, and its terms relative to that. A lone output competes with a score of 0."""
+    is_lone = len(scores) == 1
+    for row in range(len(highest)):
+        highest[row] = np.float32(0) if is_lone else scores[0, row]
+    for output in range(len(scores)):
+        for row in range(len(highest)):
+            highest[row] = max(highest[row], scores[output, row])
+    for row in range(len(highest)):
+        totals[row] = _exp(-highest[row]) if is_lone else np.float32(0)
+    for output in range(len(scores)):
+        for row in range(len(highest)):
+            terms[output, row] = _exp(scores[output, row] - highest[row])
+            totals[row] += terms[output, row]
+
+
+@loose
+def _loss(scores: Any, targets: Any, classify: bool, softmax: Any, first: int) -> float:
+    """Of the rows from `first` on."""
     total = 0.0
-    for row in range(len(scores)):
-        if not classify:
-            total += (scores[row, 0] - targets[row, 0]) ** 2
-            continue
-        highest = np.float32(0) if scores.shape[1] == 1 else scores[row, 0]
-        for score in scores[row]:
-            highest = max(highest, score)
-        terms = _exp(-highest) if scores.shape[1] == 1 else np.float32(0)
-        for output in range(scores.shape[1]):
-            terms += _exp(scores[row, output] - highest)
-            total -= targets[row, output] * scores[row, output]
-        total += highest + np.log(terms)
+    for output in range(len(scores)):
+        own_scores = scores[output, first:]
+        own_targets = targets[output, first:]
+        for row in range(len(own_scores)):
+            total += (own_scores[row] - own_targets[row]) ** 2 if not classify else -own_scores[row] * own_targets[row]
+    for row in range(first, scores.shape[1] if classify else 0):
+        total += softmax[0, row] + np.log(softmax[1, row])
     return total
 
 
@@ -176,41 +187,58 @@ def _draw(sample: Any, state: Any) -> int:
     return count
 
 
-@loose
-def _sketch(slopes: Any, curves: Any, sample: Any, signs: Any, terms: Any, state: Any) -> None:
-    """Each sampled row's curvature, and then its slope or a sketch of its slopes."""
-    n_outputs = slopes.shape[1]
-    for axis in range(SKETCH):
-        for output in range(n_outputs):
+@inner
+def _sketch(slopes: Any, curves: Any, rows: Any, signs: Any, terms: Any, state: Any) -> None:
+    """Fills in the TERMS of these rows. `signs` has the share of a curvature, and of a slope, in each."""
+    sums = offset(terms, 0, np.float32)
+    signs[0, 0] = 1
+    for place in range(len(rows)):
+        store(sums, place * TERMS, full(np.float32(0), TERMS))
+    for output in range(len(slopes)):
+        for axis in range(SKETCH):
             state = scrambled_in_kernel(state)
-            signs[axis, output] = axis == output if n_outputs <= SKETCH else 2.0 * (state >> np.uint64(63)) - 1
-    for place, row in enumerate(sample):
-        curve = np.float32(0)
-        for output in range(n_outputs):
-            curve += curves[row, output]
-        terms[place, 0] = curve
-        for axis in range(terms.shape[1] - 1):
-            slope = np.float32(0)
-            for output in range(n_outputs):
-                slope += signs[axis, output] * slopes[row, output]
-            terms[place, 1 + axis] = slope
+            signs[1, 1 + axis] = axis == output if len(slopes) <= SKETCH else 2.0 * (state >> np.uint64(63)) - 1
+        of_curve = load(offset(signs, 0, np.float32), 0, TERMS)
+        of_slope = load(offset(signs, 0, np.float32), TERMS, TERMS)
+        for place, row in enumerate(rows):
+            own = of_curve * curves[output, row] + of_slope * slopes[output, row]
+            store(sums, place * TERMS, load(sums, place * TERMS, TERMS) + own)
 
 
 @inner
-def _count(column: Any, n_bins: int, sample: Any, nodes: Any, terms: Any, cells: Any) -> None:
-    """Sums the terms by node and bin."""
-    for cell in range(len(cells)):
-        cells[cell] = 0
-    if terms.shape[1] == 2:
-        for place in range(len(sample)):
-            at = np.uint64(2 * (nodes[place] * n_bins + column[sample[place]]))
-            cells[at] += terms[place, 0]
-            cells[at + np.uint64(1)] += terms[place, 1]
-        return
-    for place in range(len(sample)):
-        at = np.uint64((SKETCH + 1) * (nodes[place] * n_bins + column[sample[place]]))
-        for term in range(SKETCH + 1):
-            cells[at + np.uint64(term)] += terms[place, term]
+def _split(column: Any, cut: int, rows: Any, level: int, nodes: Any, moved: Any) -> int:
+    """The rows on the side of a cut that looks smaller move to new nodes. Lists their places, and counts them."""
+    lead_of_left = 0
+    for row in rows[::16]:
+        lead_of_left += -1 if column[row] > cut else 1
+    moves_right = lead_of_left > 0
+    count = 0
+    for place, row in enumerate(rows):
+        moves = (column[row] > cut) == moves_right
+        nodes[place] |= moves << level
+        moved[np.uint64(count)] = place
+        count += moves
+    return count
+
+
+@inner
+def _count(column: Any, n_bins: int, rows: Any, moved: Any, nodes: Any, terms: Any, level: int, cells: Any) -> None:
+    """Sums the terms by node and bin: of the rows that have moved, and then takes those from the nodes they left."""
+    old = cells[: len(cells) // 2 if level else 0]
+    new = cells[len(old) :]
+    for cell in range(len(new)):
+        new[cell] = 0
+    has_one_slope = len(cells) == 2 * n_bins << level
+    sums = offset(cells, 0, np.float32)
+    own = offset(terms, 0, np.float32)
+    for place in moved:
+        cell = nodes[place] * n_bins + column[rows[place]]
+        if has_one_slope:
+            store(sums, 2 * cell, load(sums, 2 * cell, 2) + load(own, TERMS * place, 2))
+        else:
+            store(sums, TERMS * cell, load(sums, TERMS * cell, TERMS) + load(own, TERMS * place, TERMS))
+    for cell in range(len(old)):
+        old[cell] -= new[cell]
 
 
 @loose
@@ -240,31 +268,13 @@ def _best_cut(cells: Any, n_bins: int, left: Any, by_cut: Any) -> tuple[int, flo
 
 
 @inner
-def _descend(bins: Any, splits: Any, nodes: Any) -> None:
-    for row in range(len(nodes)):
-        nodes[row] = 0
-    for level in range(len(splits)):
-        column = bins[splits[level, 0]]
-        cut = splits[level, 1]
-        for row in range(len(nodes)):
-            nodes[row] = 2 * nodes[row] + (column[row] > cut)
-
-
-@inner
-def _fill_leaves(nodes: Any, slopes: Any, curves: Any, rate: float, sums: Any, leaves: Any, scores: Any) -> None:
-    """A Newton step for each leaf, by which its rows' scores move."""
-    n_outputs = slopes.shape[1]
-    for leaf in range(len(leaves)):
-        for output in range(n_outputs):
-            sums[0, leaf, output] = 0
-            sums[1, leaf, output] = RIDGE if n_outputs == 1 else 1
-    for row in range(len(slopes)):
-        for output in range(n_outputs):
-            sums[0, nodes[row], output] += slopes[row, output]
-            sums[1, nodes[row], output] += curves[row, output]
-    for leaf in range(len(leaves)):
-        for output in range(n_outputs):
-            leaves[leaf, output] = rate * min(max(sums[0, leaf, output] / sums[1, leaf, output], -8.0), 8.0)
-    for row in range(len(nodes)):
-        for output in range(n_outputs):
-            scores[row, output] += leaves[nodes[row], output]
+def _fill_leaves(nodes: Any, slopes: Any, curves: Any, rate: float, n_outputs: int, sums: Any, values: Any) -> None:
+    """A Newton step for each leaf, for one output."""
+    for leaf in range(len(values)):
+        sums[leaf, 0] = 0
+        sums[leaf, 1] = RIDGE if n_outputs == 1 else 1
+    for row, leaf in enumerate(nodes):
+        sums[leaf, 0] += slopes[row]
+        sums[leaf, 1] += curves[row]
+    for leaf in range(len(values)):
+        values[leaf] = rate * min(max(sums[leaf, 0] / sums[leaf, 1], -8.0), 8.0)
