@@ -7,13 +7,7 @@ after the readers, once: `infer_table` infers a schema from the cells, and `appl
 from knn_service.tables.conventions import Conventions
 from knn_service.tables.features import Type, type_of
 from knn_service.tables.features.text import encoded_by, with_vectors
-from knn_service.tables.inference.amounts import (
-    amounts_by,
-    as_amounts,
-    forms_of,
-    last_year_in,
-    may_be_date,
-)
+from knn_service.tables.inference.amounts import amounts_by, as_amounts, forms_of, last_year_in
 from knn_service.tables.inference.apply_schema import Purpose, apply_schema
 from knn_service.tables.inference.infer_table import infer_table
 from knn_service.tables.inference.labels import Unlabeled, count_of_unlabeled, in_own_spelling
@@ -39,7 +33,7 @@ from knn_service.tables.table import (
     concatenate,
 )
 from knn_service.tables.values.convert import plain_cells
-from knn_service.tables.values.dates import starts_in_either_order
+from knn_service.tables.values.dates import may_be_date, starts_in_either_order
 from knn_service.tables.values.scalars import TRUTH_VALUES, category_text, shown_category
 from knn_service.tables.writers.model_parquet import (
     chunk_in_groups,

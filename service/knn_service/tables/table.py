@@ -1,5 +1,6 @@
 """The typed table that every format is read into."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import not_
@@ -187,7 +188,8 @@ class Table:
         texts = [column for column in columns if column is not None and column.dtype == pl.String]
         if not texts:
             return None
-        return sum((text.str.len_bytes().fill_null(0).to_numpy() for text in texts), np.zeros(len(self), np.int64))
+        lengths = pl.sum_horizontal(pl.all().str.len_bytes().cast(pl.Int64))
+        return side_by_side(texts).select(lengths).to_series().to_numpy()
 
     def take(self, rows: np.ndarray | slice) -> Self:
         return replace(
@@ -242,3 +244,8 @@ def _joined(tables: list[Table], name: str) -> Any:
     return np.concatenate(
         [np.zeros(len(table), bool) if array is None else array for table, array in zip(tables, arrays, strict=True)]
     )
+
+
+def side_by_side(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """So that one call to polars serves them all. Each call has a fixed cost of about 0.1 ms."""
+    return pl.DataFrame({str(place): column for place, column in enumerate(columns)})

@@ -1,6 +1,5 @@
 """Stored text, and the values that callers compare a column with, as numbers, seconds or ranks."""
 
-import re
 from enum import IntEnum
 
 import numpy as np
@@ -12,10 +11,8 @@ from knn_service.tables.inference import measured
 from knn_service.tables.table import Feature, Schema
 from knn_service.tables.untyped import Column, Origin, UntypedTable
 from knn_service.tables.values import convert
-from knn_service.tables.values.scalars import datetime_seconds
 
 JUDGED_TEXTS = 50_000
-_LIKE_A_DATE = re.compile(r"(?!.*(\d{5}|@))(?=.*\d\d).{6,60}")
 
 
 class Form(IntEnum):
@@ -80,11 +77,6 @@ def last_year_in(text: pl.Series) -> int | None:
 def as_amounts(text: pl.Series, feature: Feature, schema: Schema) -> pl.Series:
     """Float64, with null for a text that is no value of this feature."""
     return type_of(feature).compared(_column(text, Conventions(rules=schema.rules)))
-
-
-def may_be_date(value: object) -> bool:
-    """A quick look, which spares most filters the reading of their column as dates."""
-    return isinstance(value, str) and (datetime_seconds(value) is not None or bool(_LIKE_A_DATE.fullmatch(value)))
 
 
 def _column(text: pl.Series, conventions: Conventions) -> Column:

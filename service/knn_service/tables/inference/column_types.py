@@ -70,7 +70,7 @@ def _as_text(column: Column, markers: Markers | None, message: str | None = None
     if column.cells.dtype == pl.Boolean:
         return _category(column, markers)
     n_rows = len(column.cells)
-    distinct = column.cells.drop_nulls().unique(maintain_order=True)
+    distinct = numbers.without_nulls(column.cells.unique(maintain_order=True))
     is_varied = len(distinct) >= MANY_TEXTS or 2 * len(distinct) > column.cells.count()
     is_prose = is_varied and shapes.holds_prose(distinct)
     if n_rows >= MIN_ROWS_TO_JUDGE_TEXT and len(distinct) > n_rows / 2:

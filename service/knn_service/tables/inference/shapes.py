@@ -1,6 +1,7 @@
 """What a column's cells look like, once its missing values are null."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 import polars as pl
@@ -45,8 +46,8 @@ def holds_numbers(column: Column, *, had_markers: bool) -> bool:
 
 
 def holds_durations(column: Column) -> bool:
-    few = _with_digits(column)
-    if few is None or not few.str.contains(r":|day|T").any():
+    few = _sample_like(column, durations.may_be_duration)
+    if few is None:
         return False
     readable = durations.duration_seconds(few).is_not_null()
     if not _are_strays(few.filter(~readable), len(few)):
@@ -58,8 +59,8 @@ def holds_durations(column: Column) -> bool:
 def holds_dates(column: Column) -> bool:
     if column.cells.dtype == pl.Datetime:
         return True
-    few = _with_digits(column)
-    if few is None or not few.str.contains(r"\d\d").any():  # a year, or minutes
+    few = _sample_like(column, dates.may_be_date)
+    if few is None:
         return False
     sample = replace(column, cells=few)
     readable = convert.loose_dates(sample, day_first=True).is_not_null()
@@ -98,7 +99,7 @@ def code_digits(column: Column) -> int:
     is_postal = is_postal_name(column.name)
     if column.cells.dtype != pl.String and not is_postal:
         return 0
-    cells = column.cells.drop_nulls()
+    cells = numbers.without_nulls(column.cells)
     if not convert.as_text(cells.head(1))[0].strip().isdigit():
         return 0
     text = convert.as_text(cells).str.strip_chars()
@@ -130,12 +131,12 @@ def may_be_categories(column: Column) -> bool:
     return 4 * cells.n_unique() <= 3 * len(cells)
 
 
-def _with_digits(column: Column) -> pl.Series | None:
-    """A sample of a column of text in which most cells have a digit, as every date and duration does."""
-    if column.cells.dtype != pl.String:
+def _sample_like(column: Column, may_be_one: Callable[[str], bool]) -> pl.Series | None:
+    """A sample of a column of text, if most of its cells have the right shape."""
+    if column.cells.dtype != pl.String or (column.few_texts and not any(map(may_be_one, column.few_texts))):
         return None
     few = numbers.sample(column.cells)
-    return few if 2 * few.str.contains(r"\d").sum() > len(few) else None
+    return few if 2 * sum(map(may_be_one, few.to_list())) > len(few) else None
 
 
 def _are_strays(odd: pl.Series, count: int) -> bool:

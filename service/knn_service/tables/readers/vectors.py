@@ -12,6 +12,7 @@ from knn_service.tables.names import check_names
 from knn_service.tables.readers.frames import flattened, matrix_of
 from knn_service.tables.untyped import Column, UntypedTable, UnusableColumn, Wanted
 from knn_service.tables.values import missing
+from knn_service.tables.values.numbers import without_nulls
 
 SHORTEST_EMBEDDING = 8  # shorter lists that are uneven are more likely tags than damaged vectors
 _START = re.compile(r"\s*[\[{]\s*(?:np\.\w+\()?[-+.\d]")
@@ -44,7 +45,7 @@ def _may_hold_vectors(column: Column, wanted: Wanted) -> bool:
         return column.name in wanted.lists
     if column.name in wanted.verbatim:
         return False
-    return any(cell and _START.match(cell) for cell in column.cells.drop_nulls().head(5))
+    return any(cell and _START.match(cell) for cell in without_nulls(column.cells).head(5))
 
 
 def _vectors(column: Column, wanted: Wanted) -> pl.Series | None:

@@ -260,7 +260,7 @@ def written_kind(column: Column) -> Kind:
     """The kind in which a column's values are given back. In a text file, that depends on how they are written."""
     if column.origin.syntax != "text" or not column.cells.count():
         return kind_of(column.cells)
-    few = replace(column, cells=column.cells.drop_nulls().head(_FEW))
+    few = replace(column, cells=numbers.without_nulls(column.cells).head(_FEW))
     first = str(few.cells[0])
     if numbers.is_word(first) and first.strip().lower() not in ("true", "false"):
         return "text"

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from knn_service.tables.values.numbers import of_cells
-from knn_service.tables.values.scalars import ISO_PATTERN, datetime_seconds
+from knn_service.tables.values.scalars import ISO_PATTERN, any_of, datetime_seconds, has_shape
 
 _FEW = 64
 _COMMON_FORMATS = ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M")
@@ -44,7 +44,9 @@ _MONTH_SPELLINGS = (
     rf"^(?P<month>[a-z]{{3,9}}|q[1-4]|\d\d?)\.?,?[-/ ]{_FULL_YEAR}$",
     rf"^{_NAME}-(?P<year>\d\d)$",
 )
-_ANY_MONTH = "|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in _MONTH_SPELLINGS)
+_NUMERIC = rf"^(?P<first>\d\d?)[-/.]\s?(?P<other>\d\d?)[-/.]\s?{_YEAR}{_TIME}"
+_ANY_MONTH = any_of(_MONTH_SPELLINGS)
+_ANY_DATE = re.compile(any_of([_NUMERIC, *_SPELLINGS, *_MONTH_SPELLINGS]))
 # With dots, a short year needs padded numbers: 1.2.10 is a version.
 _EITHER_ORDER = r"^(\d\d?[-/]\d\d?[-/]\d\d|\d\d?\.\s?\d\d?\.\s?\d{4}|\d\d\.\d\d\.\d\d)"
 _CELL = pl.col("cell")
@@ -72,18 +74,29 @@ def moment_seconds(moments: pl.Series) -> pl.Series:
 def spelled_seconds(text: pl.Series, day_first: bool, last_year: int = LAST_YEAR) -> pl.Series:
     """Null for each cell that is no date, month or time. A month or a quarter is its first day."""
     seconds = iso_seconds(text)
-    first, second = ("day", "month") if day_first else ("month", "day")
-    numeric = rf"^(?P<{first}>\d\d?)[-/.]\s?(?P<{second}>\d\d?)[-/.]\s?{_YEAR}{_TIME}"
+    first, other = ("<day>", "<month>") if day_first else ("<month>", "<day>")
+    numeric = _NUMERIC.replace("<first>", first).replace("<other>", other)
+    left = (seconds.is_null() & text.is_not_null()).arg_true()
+    if left.is_empty():
+        return seconds
+    cells = of_cells(text[left], _CELL.str.strip_chars().str.to_lowercase())
     for spelling in (numeric, *_SPELLINGS, *_MONTH_SPELLINGS):
-        left = (seconds.is_null() & text.is_not_null()).arg_true()
-        if left.is_empty():
-            break
-        cells = text[left].str.strip_chars().str.to_lowercase()
-        fits = cells.str.contains(spelling) & (cells.str.contains(_EITHER_ORDER) | (spelling != numeric))
+        fits = cells.str.contains(spelling)
+        if fits.any() and spelling == numeric:
+            fits &= cells.str.contains(_EITHER_ORDER)
         if fits.any():
             parts = cells.filter(fits).str.extract_groups(spelling).struct.unnest()
             seconds = seconds.scatter(left.filter(fits), iso_seconds(_iso_text(parts, last_year)))
+            left = left.filter(~fits)
+            cells = cells.filter(~fits)
+        if left.is_empty():
+            break
     return seconds
+
+
+def may_be_date(cell: object) -> bool:
+    """By its shape alone, which Python sees a thousand times sooner than `spelled_seconds` does."""
+    return isinstance(cell, str) and has_shape(cell.lower(), _ANY_DATE)
 
 
 def depends_on_order(text: pl.Series) -> bool:

@@ -1,6 +1,10 @@
 """Lengths of time, as seconds: `35:02`, `1:02:03`, `2 days 02:00:00` and ISO 8601's `P2DT2H`."""
 
+import re
+
 import polars as pl
+
+from knn_service.tables.values.scalars import any_of, has_shape
 
 _SECONDS = r"\d+(?:\.\d+)?"
 _CLOCK = r"(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:\.\d+)?)"
@@ -9,6 +13,7 @@ _SPELLINGS = (
     rf"^(?P<days>-?{_SECONDS}) days?(?:,? \+?{_CLOCK})?$",  # pandas writes minus an hour as -1 days +23:00:00
     rf"^(?P<minus>-)?P(?:(?P<days>\d+)D)?T(?:(?P<hours>\d+)H)?(?:(?P<minutes>\d+)M)?(?:(?P<seconds>{_SECONDS})S)?$",
 )
+_ANY_DURATION = re.compile(any_of(_SPELLINGS))
 _UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _NO_TIME_OF_DAY = r"day|^-|^P|^(?:2[4-9]|[3-9]\d|\d{3,}):"
 
@@ -25,6 +30,10 @@ def duration_seconds(text: pl.Series, *, short_is_hours: bool = False) -> pl.Ser
             parts = text.filter(fits).str.extract_groups(spelling).struct.unnest()
             seconds = seconds.scatter(fits.arg_true(), _total(parts))
     return seconds
+
+
+def may_be_duration(cell: str) -> bool:
+    return has_shape(cell, _ANY_DURATION)
 
 
 def are_durations(text: pl.Series) -> bool:

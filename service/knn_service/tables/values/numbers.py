@@ -14,8 +14,9 @@ SAMPLE_CELLS = 1000
 
 _GROUP_SPACES = "[ '\u2019\u00a0\u2009\u202f]"
 _IP_ADDRESS = r"^[12]?\d?\d(\.[12]\d\d){3}$"
-_NO_WORD = r"^[^a-df-zA-DF-Z]*\d[^a-df-zA-DF-Z]*$"
-_SIGN_OF_A_NUMBER = re.compile(r"\d|inf|nan", re.IGNORECASE)
+_LETTERS = "a-df-zA-DF-Z"  # all but an exponent's
+_NO_WORD = rf"^[^{_LETTERS}]*\d[^{_LETTERS}]*$"
+_LIKE_A_NUMBER = re.compile(rf"(?=\D*\d)(?!.*\d(-\d|\+))[^{_LETTERS}/:<>]*|\W*(?i:inf|infinity|nan)\W*")
 _CELL = pl.col("cell")
 
 
@@ -28,9 +29,14 @@ def without_markers(text: pl.Series) -> pl.Series:
     return of_cells(text, pl.when(~_CELL.str.strip_chars().is_in(AMONG_NUMBERS)).then(_CELL))
 
 
+def without_nulls(cells: pl.Series) -> pl.Series:
+    """`drop_nulls`, which takes as long when there are none."""
+    return cells.drop_nulls() if cells.has_nulls() else cells
+
+
 def sample(cells: pl.Series) -> pl.Series:
     """Enough of a column's values to rule a type out cheaply."""
-    present = cells.drop_nulls()
+    present = without_nulls(cells)
     if len(present) <= SAMPLE_CELLS:
         return present
     return present.sample(SAMPLE_CELLS, seed=0)
@@ -77,7 +83,7 @@ def are_numbers(text: pl.Series) -> pl.Series:
 
 def is_word(text: str) -> bool:
     """A quick way to rule a number out. A call to polars takes a hundred times as long."""
-    return not _SIGN_OF_A_NUMBER.search(text)
+    return not _LIKE_A_NUMBER.fullmatch(text)
 
 
 def may_be_numbers(text: pl.Series) -> bool:

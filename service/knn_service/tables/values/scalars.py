@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 from knn_service.tables.table import Kind
 
 INTEGER_LIMIT = 2**63
+LONGEST_SHAPED = 200  # characters; Python's patterns can take quadratic time
 BOOLEAN_SPELLINGS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 TRUTH_VALUES = ["true", "false", *BOOLEAN_SPELLINGS]
 _CLOCK = r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.,][0-9]+)?)?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?"
@@ -75,3 +77,13 @@ def shown_datetime(seconds: float) -> str:
     if moment.time() == time():
         return moment.date().isoformat()
     return moment.isoformat()
+
+
+def any_of(spellings: Iterable[str]) -> str:
+    """One pattern for them all, without their groups' names."""
+    return "|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in spellings)
+
+
+def has_shape(text: str, shape: re.Pattern[str]) -> bool:
+    text = text.strip()
+    return len(text) <= LONGEST_SHAPED and bool(shape.match(text))

@@ -8,6 +8,7 @@ import polars as pl
 from knn_service import work
 from knn_service.tables.readers.csv.chunks import Chunk, first_rows
 from knn_service.tables.readers.csv.plan import Plan
+from knn_service.tables.table import side_by_side
 from knn_service.tables.untyped import CELL_BYTES
 from knn_service.tables.values import numbers
 
@@ -43,7 +44,7 @@ class CellParser:
         if not_numbers:
             return Cells(matrix, [], not_numbers)
         pieces_by_column = zip(*(part.texts for part in parts), strict=True)
-        texts = [_stripped(pl.concat(pieces)) for pieces in pieces_by_column]
+        texts = _stripped([pl.concat(pieces) for pieces in pieces_by_column])
         return Cells(_without_gaps(matrix, chunks, starts), texts, not_numbers)
 
     def parse_numbers(self, frame: pl.DataFrame, plan: Plan) -> Cells:
@@ -111,9 +112,9 @@ def _needs_tidying(frame: pl.DataFrame, chunk: Chunk, places: list[int]) -> bool
     return bool(cells.str.contains(r'^\s+"').any())
 
 
-def _stripped(text: pl.Series) -> pl.Series:
-    cell = pl.col("cell").str.strip_chars()
-    return numbers.of_cells(text, pl.when(cell != "").then(cell)).rechunk()
+def _stripped(texts: list[pl.Series]) -> list[pl.Series]:
+    cells = pl.all().str.strip_chars()
+    return side_by_side(texts).select(pl.when(cells != "").then(cells)).rechunk().get_columns()
 
 
 def _without_gaps(matrix: np.ndarray, chunks: list[Chunk], starts: list[int]) -> np.ndarray:
