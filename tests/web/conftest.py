@@ -1,6 +1,7 @@
 """One server and one browser for all the tests, and a fresh tab for each."""
 
 import re
+import shutil
 from contextlib import ExitStack
 from functools import cache
 from itertools import count
@@ -33,7 +34,8 @@ def launch():
             if name == "firefox":
                 started = playwright.firefox.launch(executable_path=require("firefox-esr"), channel="moz-firefox")
             else:
-                started = playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE)
+                path = shutil.which("chromium-headless-shell") or require("chromium")  # which opens tabs more slowly
+                started = playwright.chromium.launch(executable_path=path, args=OFFLINE)
             return browsers.enter_context(started)
 
         yield launched

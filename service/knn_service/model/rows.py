@@ -197,7 +197,7 @@ class Rows:
         return picked
 
     def column(self, pick: Callable[[Block], Any], rows: np.ndarray, dtype: pl.DataType) -> pl.Series:
-        return pl.concat([pick(part.block).cast(dtype) for part in self.parts], rechunk=False).gather(rows)
+        return pl.concat([pick(part.block).cast(dtype) for part in self.parts], rechunk=False)[rows]
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         return self.gather(Block.values, rows)

@@ -52,7 +52,7 @@ class Vocabulary:
     def decode(self, codes: np.ndarray, dtype: pl.DataType) -> pl.Series:
         if len(codes) < len(self.values):
             return pl.Series([self.values[code] for code in codes.tolist()], dtype=dtype)
-        return pl.Series(self.values, dtype=dtype).gather(codes)
+        return pl.Series(self.values, dtype=dtype)[codes]
 
     def adding(self, column: pl.Series) -> tuple["Vocabulary", np.ndarray]:
         """The vocabulary once these cells are in the model, and their codes."""

@@ -22,8 +22,12 @@ class Date(Type):
     def read(self, sent: Column, schema: Schema, model: str) -> pl.Series:
         column = missing.among_numbers(sent)
         advice = f"Send a date such as 2024-01-31, {or_gap(sent)}"
-        day_first = self._day_order(column)
-        return convert.as_dates(column, day_first, self.feature.last_year, f"where {model} takes a date", advice)
+        if column.origin.conventions.day_first is None and self.feature.day_first is not None:
+            seconds = convert.loose_dates(column, self.feature.day_first, self.feature.last_year)
+            if seconds.null_count() == column.cells.null_count():  # so the other order cannot read more
+                return seconds
+        problem = f"where {model} takes a date"
+        return convert.as_dates(column, self._day_order(column), self.feature.last_year, problem, advice)
 
     def plain(self, cell: Any) -> float | None:
         return datetime_seconds(cell) if type(cell) is str else None

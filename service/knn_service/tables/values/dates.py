@@ -74,11 +74,11 @@ def moment_seconds(moments: pl.Series) -> pl.Series:
 def spelled_seconds(text: pl.Series, day_first: bool, last_year: int = LAST_YEAR) -> pl.Series:
     """Null for each cell that is no date, month or time. A month or a quarter is its first day."""
     seconds = iso_seconds(text)
+    if seconds.null_count() == text.null_count():
+        return seconds
     first, other = ("<day>", "<month>") if day_first else ("<month>", "<day>")
     numeric = _NUMERIC.replace("<first>", first).replace("<other>", other)
     left = (seconds.is_null() & text.is_not_null()).arg_true()
-    if left.is_empty():
-        return seconds
     cells = of_cells(text[left], _CELL.str.strip_chars().str.to_lowercase())
     for spelling in (numeric, *_SPELLINGS, *_MONTH_SPELLINGS):
         fits = cells.str.contains(spelling)

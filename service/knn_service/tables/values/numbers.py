@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from knn_service.tables.table import side_by_side
 from knn_service.tables.untyped import Mark
 from knn_service.tables.values.markers import AMONG_NUMBERS
 
@@ -96,8 +97,10 @@ def may_be_numbers(text: pl.Series) -> bool:
 
 def proven_marks(columns: Iterable[pl.Series]) -> set[Mark]:
     """The decimal marks without which some column of numbers could not be read. The columns are equally long."""
-    stacked = [column.rename("cell") for column in columns]
-    if not stacked or not len(stacked[0]):
+    frame = side_by_side(list(columns))
+    has_mark = frame.select(pl.all().str.contains("[.,]").any())
+    stacked = [frame[column.name] for column in has_mark if column[0]]
+    if not stacked:
         return set()
     text = without_markers(pl.concat(stacked, rechunk=True).str.strip_chars())
     text = text.set(text.str.contains(_IP_ADDRESS), None)
