@@ -31,9 +31,10 @@ def test_the_first_goes_at_once_and_the_waiting_ones_as_one_batch(client, monkey
         answers = [pool.submit(ask, rows[0])]
         wait_until(lambda: batches)
         answers += [pool.submit(ask, row) for row in [*rows[1:9], [1, None, 1], ["a", 1, 1]]]
-        wait_until(lambda: sum(batch.n_rows for batch in list(client.app.context.batches.values())) == 10)
+        wait_until(lambda: 'knn_queue_depth{lane="quick"} 10.0' in client.get("/metrics").text)
         may_search.set()
         *plain, gap, bad = [each.result() for each in answers]
     assert batches == [1, 8, 1]
+    assert 'knn_queue_depth{lane="quick"} 0.0' in client.get("/metrics").text
     assert [ok(each)["ids"] for each in plain] == [[[row]] for row in range(9)]
     assert (ok(gap)["warnings"][0]["row"], bad.status_code) == (0, 422)

@@ -73,6 +73,15 @@ def test_a_deep_tree_gives_the_same_alone_and_in_a_batch(name, p, n_features):
     )
 
 
+@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("n_features", [1, 6])
+def test_a_narrow_table_that_is_turned_equals_the_scan(name, n_features):
+    points, queries = (np.column_stack([rows, rows.sum(axis=1)]) for rows in table(name, 5, 4000, n_features, 40))
+    index = Index(points)
+    assert index._tree.sketcher.rotated or len(np.unique(points, axis=0)) < 2048
+    assert_same(index.query(queries, 10), scan(points, queries, 10))
+
+
 @pytest.mark.parametrize("p", [1, 2, 3, np.inf])
 @pytest.mark.parametrize("name", ["bytes", "correlated"])
 def test_two_thousand_features(name, p):

@@ -4,13 +4,12 @@ A walk through the pages keeps the order that the rows had when it began. So a r
 thereby arrived anew, is still shown once, where it stood.
 """
 
-import base64
 from typing import NamedTuple
 
 import numpy as np
 import orjson
 
-from knn_service.errors import Fault, Invalid
+from knn_service.cursors import cursor_of, place_of
 from knn_service.model.block import Block
 from knn_service.model.model import Model
 
@@ -27,7 +26,7 @@ def page(
 ) -> tuple[np.ndarray, str | None]:
     """The row numbers of a page, of all rows or of those `among`, and the cursor of the next."""
     rows = model.rows
-    shown, began = _read(cursor) if cursor else _Cursor(BEFORE_ALL, model.state.next_arrival)
+    shown, began = place_of(cursor, _read) if cursor else _Cursor(BEFORE_ALL, model.state.next_arrival)
     if among is None:
         start = rows.count_before(shown + 1)
         first_new = max(start, rows.count_before(began))
@@ -40,15 +39,9 @@ def page(
         return among[ahead[keys[ahead].argsort()]], None
     chosen = ahead[keys[ahead].argpartition(limit)[:limit]]
     chosen = chosen[keys[chosen].argsort()]
-    return among[chosen], base64.urlsafe_b64encode(orjson.dumps([int(keys[chosen[-1]]), began])).decode().rstrip("=")
+    return among[chosen], cursor_of(orjson.dumps([int(keys[chosen[-1]]), began]))
 
 
-def _read(cursor: str) -> _Cursor:
-    try:
-        found = _Cursor(*orjson.loads(base64.urlsafe_b64decode(cursor + "==")))
-        if all(type(number) is int and abs(number) < 2**62 for number in found):
-            return found
-    except (ValueError, TypeError):
-        pass
-    detail = "The cursor is not one that this model gave; pass next_cursor from the page before, or none."
-    raise Invalid(detail, [Fault("cursor", "not a cursor")])
+def _read(data: bytes) -> _Cursor | None:
+    found = _Cursor(*orjson.loads(data))
+    return found if all(type(number) is int and abs(number) < 2**62 for number in found) else None

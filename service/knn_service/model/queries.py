@@ -4,7 +4,6 @@ import heapq
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from operator import itemgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ from knn_service.model.prose import Texts, texts_in
 from knn_service.model.rows import Rows
 from knn_service.model.scaling import Scaling
 from knn_service.model.vocabulary import UNSEEN
-from knn_service.tables import MAX_MAGNITUDE, Notice, Table, item_names, list_name, type_of, with_vectors
+from knn_service.tables import MAX_MAGNITUDE, Notice, Table, getter, item_names, list_name, type_of, with_vectors
 from knn_service.text import MAX_CHARACTERS, Terms
 
 MAX_WARNINGS = 20
@@ -83,8 +82,8 @@ class Encoder:
         self._rows = rows
         self._vector = _vector_name(schema.names)
         places = {name: place for place, name in enumerate(schema.names)}
-        self._by_name = _getter([feature.name for feature in self._features])
-        self._by_place = _getter([places[feature.name] for feature in self._features]) if schema.textual else None
+        self._by_name = getter([feature.name for feature in self._features])
+        self._by_place = getter([places[feature.name] for feature in self._features]) if schema.textual else None
         least_codes = [UNSEEN] * len(schema.prose) + [0] * len(schema.categorical)
         self._low = np.maximum([*scaling.low, *least_codes], -MAX_MAGNITUDE)
         self._high = np.minimum([*scaling.high, *[np.inf] * len(schema.textual)], MAX_MAGNITUDE)
@@ -262,10 +261,6 @@ def _vector_name(names: list[str]) -> str | None:
     """The name of the list-valued column, if the features are its items and nothing else."""
     column = list_name(names[0])
     return column if column != names[0] and names == item_names(column, len(names)) else None
-
-
-def _getter(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
-    return itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)
 
 
 @kernel(given(float64, 2), given(float64), given(float64), int64[:, ::1])

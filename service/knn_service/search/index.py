@@ -107,6 +107,8 @@ class Index:
             n_settled = sum(self._fill_coarsely(self._everything, probe, _ANYWHERE, *found, 0, 1) for probe in probes)
             if n_settled < 0.75 * len(probes):
                 self._coarse = None
+            else:
+                self._few_queries = max(1, self._few_queries)
 
     def query(
         self, queries: np.ndarray, k: int, *, among: Selection | None = None, within: np.ndarray | None = None
@@ -126,7 +128,7 @@ class Index:
         rows = np.empty((count, k), np.int64)
         within = _ANYWHERE if within is None else np.ascontiguousarray(within, np.float64).reshape(count)
         among = among or self._everything
-        if (0 < count <= self._few_queries or (count == 1 and self._coarse)) and among.listed_count < 0:
+        if 0 < count <= self._few_queries and among.listed_count < 0:
             return self._query_by_parts(among, queries, within, k)
         cost = 0 if count == 1 else self.cost(count, k)
         if cost < SHARED_MICROSECONDS:
@@ -215,7 +217,7 @@ def _build(
     work.reserve(len(source.rows) * (5 * sketcher.width + 2 * sketcher.residual.width))
     bound = bound_of(metric, sketcher)
     sketches, residuals, residual_error, norms = source.sketch(sketcher)
-    order, starts, depths = split(sketches, leaf_rows(sketcher.width))
+    order, starts, depths = split(sketches, leaf_rows(sketcher))
     codes, grids, shifts, leaf_boxes = encode_leaves(sketches, order, starts, bound.kind, sketcher.stage)
     del sketches
     boxes, children = link_nodes(leaf_boxes, depths)

@@ -8,6 +8,8 @@ PROBES = 48
 NEIGHBORS = 16
 REVISITS = 6  # a search starts with a loose bound, so more rows pass than would at the end
 LEADING = 6  # about as many axes as a tree can split on
+NARROW = 8  # axes, which are all kept
+LEAST_CORRELATION = 0.1
 SHORT_STAGE = 32  # axes, if so few rule out most rows
 # Nanoseconds, measured on Zen 5 and weighing batches above single queries.
 SCAN_BYTE = 0.005
@@ -21,13 +23,16 @@ MEASURE_BYTE = 0.15
 def best_sketcher(source: DistinctRows, plain: Sketcher) -> Sketcher:
     count = len(source.rows)
     width = plain.plain_width
-    if source.metric.p != 2 or not 8 < width <= 2048 or count < max(SAMPLE // 4, 8 * width):
+    if source.metric.p != 2 or width > 2048 or count < max(SAMPLE // 4, 8 * width):
         return plain
     sample = source.plain(plain, source.sample(SAMPLE))[0]
     centered = sample - sample.mean(axis=0)
     scatter = (centered.T @ centered).astype(np.float64)
     variances, directions = np.linalg.eigh(scatter)
     directions = directions[:, ::-1].astype(np.float32)
+    if width <= NARROW:
+        is_worth_it = not len(plain.indicators) and _are_correlated(scatter)
+        return rotated_sketcher(plain, directions, directions[:, :0], width, sample) if is_worth_it else plain
     survivors = _survivors(centered @ directions, count)
     head, whole = _cheapest_widths(survivors, count, source.points.shape[1] * source.points.itemsize)
     rest_as_is = np.sort(np.diag(scatter))[:-LEADING].sum()
@@ -36,6 +41,12 @@ def best_sketcher(source: DistinctRows, plain: Sketcher) -> Sketcher:
         return plain
     stage = SHORT_STAGE if survivors.get(SHORT_STAGE, count) < count else LONGEST_STAGE
     return rotated_sketcher(plain, directions[:, :head], directions[:, head:whole], stage, sample)
+
+
+def _are_correlated(scatter: np.ndarray) -> bool:
+    """Then boxes fit the rows better once they are turned. Around independent features they fit worse."""
+    variances = np.diag(scatter)
+    return bool((np.triu(scatter, 1) ** 2 > LEAST_CORRELATION**2 * np.outer(variances, variances)).any())
 
 
 def _survivors(components: np.ndarray, count: int) -> dict[int, float]:

@@ -62,9 +62,11 @@ class Tree(Struct):
     solo_leaves: int  # how many leaves a query of a batch scans by itself
 
 
-def leaf_rows(width: int) -> int:
-    """A small leaf has a fine grid, which matters most where a query visits few."""
-    return min(16 * LANES, 512) if width <= 8 else 512 if width <= 12 else MOST_LEAF_ROWS
+def leaf_rows(sketcher: Sketcher) -> int:
+    """A small leaf has a fine grid, which matters most where a query visits few: among few or correlated axes."""
+    if sketcher.width > 12:
+        return MOST_LEAF_ROWS
+    return min(16 * LANES, 512) if sketcher.width <= 8 or sketcher.rotated else 512
 
 
 def encode_leaves(

@@ -31,6 +31,7 @@ class Lane:
         self.name = name
         self.threads = threads
         self.max_queue = max_queue
+        self.gathering = 0  # requests that will come as one job
         self._share = share
         self._pooled = 0
         self._lines: dict[str | None, _Line] = {}
@@ -42,7 +43,7 @@ class Lane:
 
     @property
     def waiting(self) -> int:
-        return sum(line.jobs for line in self._lines.values()) - self.running
+        return sum(line.jobs for line in self._lines.values()) - self.running + self.gathering
 
     def admit(self, model_id: str | None) -> None:
         line = self._lines.get(model_id)

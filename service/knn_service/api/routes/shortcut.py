@@ -64,13 +64,16 @@ async def _answer_in_convoy(context: Context, question: Hashable, like: "_Batch"
     context.batches[key] = batch
     if key not in context.convoys:
         context.convoys[key] = asyncio.create_task(_drive(context, key))
+    context.lanes.quick.gathering += 1
     return await batch.join(source.rows)
 
 
 async def _drive(context: Context, key: Hashable) -> None:
     try:
         while key in context.batches:
-            await context.batches.pop(key).answer_in_a_thread()
+            batch = context.batches.pop(key)
+            context.lanes.quick.gathering -= batch.n_requests
+            await batch.answer_in_a_thread()
     finally:
         del context.convoys[key]
 
@@ -96,6 +99,10 @@ class _Batch:
         self._context = context
         self._most_rows = 0  # that are known to suit the loop
         self._requests: list[Request] = []
+
+    @property
+    def n_requests(self) -> int:
+        return len(self._requests)
 
     def suits_the_loop(self, n_rows: int) -> bool:
         if n_rows <= self._most_rows:
