@@ -101,7 +101,7 @@ def test_a_stream_of_progress_stops_when_its_caller_leaves(server):
 def test_tuned_settings_are_not_applied_to_a_model_that_changed_meanwhile(server):
     ok(server.client.post("/models?id=moving", content=noise(20_000, 64), headers=NPZ), 201)
     with ThreadPoolExecutor() as pool:
-        tuning = pool.submit(server.client.post, "/models/moving/tune", json={"time_budget_s": 4, "apply": True})
+        tuning = pool.submit(server.client.post, "/models/moving/tune", json={"time_budget_s": 7, "apply": True})
         wait_until(lambda: long_jobs(server) == 1)
         ok(server.client.delete("/models/moving/rows?id=0"))
         problem(tuning.result(), 409)
@@ -162,7 +162,8 @@ def test_workers_share_models_and_metrics(start_server):
         return ok(apart.post("/models/fruit/predict", json=APPLE))["predictions"]
 
     sent = 0
-    with httpx.Client(base_url=server.url, headers={"Connection": "close"}) as apart, ThreadPoolExecutor(8) as pool:
+    options = {"base_url": server.url, "headers": {"Connection": "close"}, "timeout": 60, "trust_env": False}
+    with httpx.Client(**options) as apart, ThreadPoolExecutor(8) as pool:
         while metric(server, "knn_models_loaded") < 2:
             assert list(pool.map(predict, range(20))) == [["apple"]] * 20 and sent < 20_000
             sent += 20

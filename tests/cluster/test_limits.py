@@ -67,14 +67,13 @@ def health_of_a_new_connection(server):
 
 @contextmanager
 def frozen(postgres):
-    processes = [postgres.process, *postgres.process.children()]
-    for process in processes:
-        process.suspend()
-    try:
+    with ExitStack() as thawing:
+        postgres.process.suspend()
+        thawing.callback(postgres.process.resume)
+        for child in postgres.process.children():  # which it can no longer reap
+            child.suspend()
+            thawing.callback(child.resume)
         yield
-    finally:
-        for process in processes:
-            process.resume()
 
 
 def test_writes_to_a_frozen_database_end_and_so_does_the_server(start_server, postgres, postgres_url):

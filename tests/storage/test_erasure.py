@@ -41,7 +41,8 @@ def stored(url):
     """All the bytes of the files, or of the tables, with any arrays that the state packs."""
     if url.startswith("sqlite"):
         path = Path(url.removeprefix("sqlite:///"))
-        data = b"".join(each.read_bytes() for each in path.parent.glob(f"{path.name}*"))
+        log_first = sorted(path.parent.glob(f"{path.name}*"), reverse=True)  # a checkpoint moves bytes the same way
+        data = b"".join(each.read_bytes() for each in log_first)
     else:
         with closing(Store(url)) as store, store.database.reading() as connection:
             cells = [

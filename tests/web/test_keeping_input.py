@@ -81,7 +81,7 @@ def test_typing_goes_on_while_the_page_is_drawn_anew(page, show):
     press(page, "Delete row 4")
     press(page.get_by_role("dialog"), "Delete")
     expect(page.get_by_role("dialog")).to_have_count(0)
-    page.get_by_label("mass", exact=True).select_text()
+    page.get_by_label("mass", exact=True).fill("")
     page.keyboard.type("58881234", delay=200)
     expect(announcement(page)).to_have_text("Deleted row 4.")
     assert typed_row(page)[2] == "58881234"

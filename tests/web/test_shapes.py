@@ -94,8 +94,10 @@ def test_a_value_that_the_api_refuses_is_named_once_and_leaves_no_stale_answer(p
     page.get_by_label("grams", exact=True).fill("1e200")
     press(page, "Predict")
     expect(region(page, "Prediction").get_by_role("alert")).to_contain_text("grams")
-    expect(page.locator("[aria-busy]")).to_have_count(0)
-    expect(page.get_by_role("alert")).to_have_count(1)
+    for across in ("<b>width</b>", "grams"):
+        page.get_by_label("Across").select_option(label=across)
+        expect(page.locator("[aria-busy]")).to_have_count(0)
+        expect(page.get_by_role("alert")).to_have_count(1)
     expect(neighbor_ids(page)).to_have_count(0)
     type_row(page, 170, 7.6)
     assert tint_at(page, 175, 7.0) == "blue"

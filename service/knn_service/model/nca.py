@@ -175,8 +175,9 @@ def _pulls(nearness: np.ndarray, greatest: np.ndarray, targets: np.ndarray, clas
     values = targets.copy()
     for query in range(len(pulls)):
         own = pulls[query]
-        for voter in range(len(own) if classify else 0):
-            values[voter] = targets[voter] == targets[query]
+        if classify:
+            for voter in range(len(own)):
+                values[voter] = targets[voter] == targets[query]
         total, mean = _vote(nearness[query], greatest[query], values, own)
         gain = 1 / (mean + DOUBT) if classify else 2 * (targets[query] - mean)
         factor = np.float32(gain / total / len(pulls))

@@ -20,7 +20,7 @@ from knn_service.model.prose import Texts, texts_in
 from knn_service.model.rows import Rows
 from knn_service.model.scaling import Scaling
 from knn_service.model.vocabulary import UNSEEN
-from knn_service.tables import MAX_MAGNITUDE, Notice, Table, getter, item_names, list_name, type_of, with_vectors
+from knn_service.tables import MAX_MAGNITUDE, Notice, Table, cells_getter, item_names, list_name, type_of, with_vectors
 from knn_service.text import MAX_CHARACTERS, Terms
 
 MAX_WARNINGS = 20
@@ -82,8 +82,8 @@ class Encoder:
         self._rows = rows
         self._vector = _vector_name(schema.names)
         places = {name: place for place, name in enumerate(schema.names)}
-        self._by_name = getter([feature.name for feature in self._features])
-        self._by_place = getter([places[feature.name] for feature in self._features]) if schema.textual else None
+        self._by_name = cells_getter([feature.name for feature in self._features])
+        self._by_place = cells_getter([places[feature.name] for feature in self._features]) if schema.textual else None
         least_codes = [UNSEEN] * len(schema.prose) + [0] * len(schema.categorical)
         self._low = np.maximum([*scaling.low, *least_codes], -MAX_MAGNITUDE)
         self._high = np.minimum([*scaling.high, *[np.inf] * len(schema.textual)], MAX_MAGNITUDE)

@@ -22,7 +22,7 @@ from knn_service.registry.loading import load
 from knn_service.registry.memory import Memory, Slot, turn
 from knn_service.registry.races import until_first
 from knn_service.registry.relearning import relearned
-from knn_service.registry.sync import POLL_SECONDS, NoSync, Sync
+from knn_service.registry.sync import HEARD_SECONDS, NoSync, Sync
 from knn_service.settings import ServerSettings
 from knn_service.storage import DatabaseAway, Head, MemoryStore, Piece, Store, Write, pieces_of, pieces_of_model
 
@@ -320,7 +320,7 @@ def _rows_and_fit(built: Model | Draft) -> tuple[list[Piece], Callable[[], Model
 def _let_others_hear(deletion: Head) -> None:
     """A new model is to be found at once, and a replica that has not heard of the delete still serves the old one."""
     waited = (datetime.now(UTC) - deletion.updated_at).total_seconds()
-    time.sleep(max(0, 2 * POLL_SECONDS - max(0, waited)))
+    time.sleep(max(0, HEARD_SECONDS - max(0, waited)))
 
 
 def _following(model_id: str, before: Head | None) -> Head:

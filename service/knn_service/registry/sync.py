@@ -13,6 +13,7 @@ from knn_service.storage import Compactor, DatabaseAway, Store, erase, models_to
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
+HEARD_SECONDS = 1  # within which every replica is to know of a write, even if its poll is late
 COMPACTION_SECONDS = 0.5
 SILENCE_SECONDS = 5  # a database that takes longer to answer a poll counts as away
 ERASURE_SECONDS = 10

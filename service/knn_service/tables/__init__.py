@@ -16,7 +16,7 @@ from knn_service.tables.notices import sentence_of
 from knn_service.tables.python_objects import later_source_of, plain, source_of
 from knn_service.tables.readers import FORMATS, is_file_type, is_known_by_its_bytes, opened
 from knn_service.tables.readers.compressed import gunzip, inflate
-from knn_service.tables.readers.json.alignment import getter
+from knn_service.tables.readers.json.alignment import cells_getter
 from knn_service.tables.readers.other_formats import refuse_other_formats
 from knn_service.tables.source import ColumnarFile, File, InMemory, JsonRows, ReadOptions, Roles, Source
 from knn_service.tables.survey import ColumnSurvey, Survey, survey
@@ -77,6 +77,7 @@ __all__ = [
     "apply_schema",
     "as_amounts",
     "category_text",
+    "cells_getter",
     "chunk_in_groups",
     "concatenate",
     "count_of_unlabeled",
@@ -86,7 +87,6 @@ __all__ = [
     "forms_of",
     "from_export",
     "from_parquet",
-    "getter",
     "groups_of_chunk",
     "gunzip",
     "in_own_spelling",

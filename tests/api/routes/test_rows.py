@@ -101,6 +101,14 @@ def test_dates_compare_as_dates_however_they_were_spelled(client, spelling, role
     assert ids(client, where={"sold": DAYS[3].isoformat()}) == [3]
 
 
+@pytest.mark.parametrize(
+    ("spelling", "asked"), [("09:{}", "9:30"), ("{}/1/2024 10:00:00.123456", "30/01/2024 10:00:00.123456")]
+)
+def test_short_and_long_spellings_match_too(client, spelling, asked):
+    fit_dates(client, spelling.format, range(20, 32), metadata="sold")
+    assert ids(client, where={"sold": asked}) == [10]
+
+
 def test_dates_in_no_clear_order_are_refused_unless_the_fit_gave_one(client):
     days = [date(2009, month, 3) for month in range(1, 13)]
     fit_dates(client, lambda day: day.strftime("%d/%m/%Y"), days, metadata="sold")

@@ -28,13 +28,9 @@ async def echo(scope, receive, send):
         await Reply([bytes(LARGE) if scope["path"] == "/large" else b"<%b>" % body])(scope, receive, send)
 
 
-class Impatient(Connection):
-    patience = 0.25
-
-
 @contextmanager
-def connected(protocol=Connection):
-    config = uvicorn.Config(echo, port=free_port(), http=protocol, ws="none", lifespan="off", log_config=None)
+def connected():
+    config = uvicorn.Config(echo, port=free_port(), http=Connection, ws="none", lifespan="off", log_config=None)
     server = uvicorn.Server(config)
     (thread := threading.Thread(target=server.run, daemon=True)).start()
     try:
@@ -45,6 +41,13 @@ def connected(protocol=Connection):
     finally:
         server.should_exit = True
         thread.join(30)
+
+
+def made_impatient(server, seconds):
+    (connection,) = server.server_state.connections
+    connection.patience = seconds
+    connection.loop.call_soon_threadsafe(connection._watch, None)
+    return connection
 
 
 @pytest.fixture
@@ -124,8 +127,9 @@ def test_a_slow_reader_holds_back_the_answer_and_gets_all_of_it_through_a_shutdo
 
 @pytest.mark.parametrize("sent", [b"", b"GET / HT", request(b"hello")[:-2], request(line=b"GET /large")])
 def test_a_caller_that_stops_sending_or_reading_is_dropped(sent):
-    with connected(Impatient) as (caller, server):
+    with connected() as (caller, server):
         caller.sendall(sent)
+        made_impatient(server, 0.25)
         wait_until(lambda: not server.server_state.connections and not server.server_state.tasks, 10)
 
 
@@ -133,8 +137,6 @@ def test_a_caller_that_waits_for_its_answer_is_kept():
     with connected() as (caller, server):
         caller.sendall(request(line=b"GET /stream"))
         read(caller, b"first event")
-        (connection,) = server.server_state.connections
-        connection.patience, timers = 0.01, []
-        connection.loop.call_soon_threadsafe(connection._watch, None)
+        connection, timers = made_impatient(server, 0.01), []
         wait_until(lambda: timers.append(connection._watchdog) or len(set(map(id, timers))) > 4, 10)
         assert not connection.transport.is_closing()

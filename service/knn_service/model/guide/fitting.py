@@ -12,7 +12,7 @@ from knn_service import work
 from knn_service.blas import one_blas_thread
 from knn_service.model.guide.additive import INTERCEPT, fit_additive, loss_of, start_of
 from knn_service.model.guide.reader import fit_reader, only, read
-from knn_service.model.guide.scoring import LANES
+from knn_service.model.guide.scoring import ROWS_ABREAST
 from knn_service.model.guide.slots import Slots, between, find_slots
 from knn_service.model.guide.state import GuideState
 from knn_service.model.guide.trees import boost
@@ -148,7 +148,7 @@ class _Fold:
         by_feature = [self._bins_of(feature) for feature in features]
         self.slot_bins = np.concatenate(by_feature).astype(np.uint8)
         self._n_bins = np.array([bins.max() + 1 for bins in by_feature], np.int64)
-        self._bins = np.ascontiguousarray(np.pad(self.slot_bins[training.slots][:, order], [(0, 0), (0, LANES)]))
+        self._bins = np.ascontiguousarray(np.pad(self.slot_bins[training.slots][:, order], [(0, 0), (0, ROWS_ABREAST)]))
         self._scores = np.ascontiguousarray((self.start + training.head_starts[order]).T)
         n_outputs = len(self.start)
         depth = DEPTH if len(order) > 2000 else DEPTH - 2 + (len(order) > 500)
@@ -192,7 +192,7 @@ class _Fold:
         """Scores the held-out rows by each half of the guide, without the trees after the first `count`."""
         training = self._training
         self._boosted = self._scores.T[self._n_seen :]
-        bins = self._bins[:, self._n_seen : -LANES]
+        bins = self._bins[:, self._n_seen : -ROWS_ABREAST]
         for tree in np.flatnonzero(self._gains.any(axis=1) | self.leaves.any(axis=(1, 2))):
             if tree >= count:
                 sides = bins[self.splits[tree, :, 0]] > self.splits[tree, :, 1:]

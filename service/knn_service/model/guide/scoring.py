@@ -6,12 +6,13 @@ import numpy as np
 from numba import float32, float64, int32, int64, uint8
 
 from knn_service.jit import given, inlined, kernel
+from knn_service.model.packed import SPARE_BYTES
 from knn_service.search.simd import convert, full, load, offset, select, store
 
 ALL_FOLDS = -1
-LANES = 32  # rows that go down a tree together
+ROWS_ABREAST = 32  # rows that go down a tree together
 ROWS_AT_ONCE = 256
-OUTPUTS_AT_ONCE = 4
+OUTPUTS_AT_ONCE = SPARE_BYTES // 4
 
 
 @inlined
@@ -86,8 +87,8 @@ def place(
     shares = np.empty((size, n_features))
     scores = np.empty((size, n_outputs + OUTPUTS_AT_ONCE))
     members = np.empty(size, np.int64)
-    own_bins = np.zeros((n_features, size + LANES), np.uint8)
-    reached = np.empty((splits.shape[1], LANES), np.uint8)
+    own_bins = np.zeros((n_features, size + ROWS_ABREAST), np.uint8)
+    reached = np.empty((splits.shape[1], ROWS_ABREAST), np.uint8)
     for first in range(0, len(keys), ROWS_AT_ONCE):
         own_folds = folds[first : first + ROWS_AT_ONCE]
         for row in range(len(own_folds)):
@@ -142,10 +143,10 @@ def _add_effects(scores: Any, intercepts: Any, effects: Any, slots: Any, shares:
 
 @inlined
 def leaves_reached(bins: Any, start: int, splits: Any) -> Any:
-    """In one tree, by the LANES rows from `start`. `bins` is (features, rows), with LANES rows to spare."""
-    leaf = full(np.uint8(0), LANES)
+    """The leaf of one tree for each row abreast from `start`. `bins` is (features, rows), with as many to spare."""
+    leaf = full(np.uint8(0), ROWS_ABREAST)
     for level in range(len(splits)):
-        own = load(offset(bins, splits[level, 0] * bins.shape[1], np.uint8), start, LANES)
+        own = load(offset(bins, splits[level, 0] * bins.shape[1], np.uint8), start, ROWS_ABREAST)
         goes_right = own + 128 > splits[level, 1] + 128  # since bytes are compared with a sign
         leaf = select(goes_right, leaf + leaf + 1, leaf + leaf)
     return leaf
@@ -153,12 +154,15 @@ def leaves_reached(bins: Any, start: int, splits: Any) -> Any:
 
 @inlined
 def _add_trees(scores: Any, rows: Any, bins: Any, splits: Any, leaves: Any, reached: Any) -> None:
-    """`bins` has only these rows. Each row's leaves are added in the order of the trees."""
+    """`bins` has only these rows. Each row's leaves are added in the order of the trees.
+
+    Whole vectors pass the last output: into spare columns of `scores`, and the spare bytes of the unpacked `leaves`.
+    """
     _, n_leaves, n_outputs = leaves.shape
-    for start in range(0, len(rows), LANES):
+    for start in range(0, len(rows), ROWS_ABREAST):
         for tree in range(len(splits)):
-            store(offset(reached, 0, np.uint8), tree * LANES, leaves_reached(bins, start, splits[tree]))
-        for lane, row in enumerate(rows[start : start + LANES]):
+            store(offset(reached, 0, np.uint8), tree * ROWS_ABREAST, leaves_reached(bins, start, splits[tree]))
+        for lane, row in enumerate(rows[start : start + ROWS_ABREAST]):
             for output in range(0, n_outputs, OUTPUTS_AT_ONCE):
                 own = offset(scores[row], output, np.float64)
                 values = offset(leaves, output, np.float32)

@@ -99,6 +99,7 @@ class GuideState(Frozen):
         fits &= offsets[0] == 0 and bool((np.diff(offsets) >= 2).all()) and len(self.fold_weights) == folds
         fits &= all(len(weights) == len(offsets) - 1 for weights in (self.weights, *self.fold_weights))
         fits &= bool(((splits[..., 0] >= 0) & (splits[..., 0] < len(offsets) - 1)).all())
+        fits &= bool(((splits[..., 1] >= 0) & (splits[..., 1] <= 255)).all())
         fits &= all((abs(array) <= LARGEST_SCORE).all() for array in (ranks, effects, intercepts, leaves))
         fits &= self.reader is None or self.reader.intercepts.shape == self.intercepts.shape
         if not (fits and np.isfinite(knots).all()):

@@ -11,7 +11,7 @@ import numpy as np
 from numba import boolean, float32, float64, int32, int64, uint8
 
 from knn_service.jit import given, inlined, inner, kernel, loose
-from knn_service.model.guide.scoring import LANES, leaves_reached
+from knn_service.model.guide.scoring import ROWS_ABREAST, leaves_reached
 from knn_service.model.hashing import scrambled_in_kernel
 from knn_service.search.simd import full, load, offset, store
 
@@ -67,7 +67,7 @@ def boost(
     sample = np.empty(n_seen, np.uint32)
     terms = np.empty((n_seen, TERMS), np.float32)
     signs = np.zeros((2, TERMS), np.float32)
-    nodes = np.empty(n_rows + LANES, np.uint8)
+    nodes = np.empty(n_rows + ROWS_ABREAST, np.uint8)
     moved = np.empty(n_seen, np.uint32)
     width = 2 if n_outputs == 1 else TERMS
     histograms = np.empty((n_offered, (1 << (depth - 1)) * n_bins.max() * width), np.float32)
@@ -88,7 +88,7 @@ def boost(
             most = -1.0
             for place, feature in enumerate(offered[:n_offered]):
                 cells = histograms[place, : (n_bins[feature] << level) * width]
-                _count(bins[feature], n_bins[feature], rows, moved[:n_moved], nodes, terms, level, cells)
+                _count(bins[feature], n_bins[feature], rows, moved[:n_moved], nodes, terms, level, width, cells)
                 cut, gain = _best_cut(cells, n_bins[feature], left, by_cut)
                 if gain > most:
                     most = gain
@@ -97,7 +97,7 @@ def boost(
             gains[tree, splits[tree, level, 0]] += most
             if level < depth - 1:
                 n_moved = _split(bins[splits[tree, level, 0]], splits[tree, level, 1], rows, level, nodes, moved)
-        for start in range(0, n_rows, LANES):
+        for start in range(0, n_rows, ROWS_ABREAST):
             store(offset(nodes, 0, np.uint8), start, leaves_reached(bins, start, splits[tree]))
         for output in range(n_outputs):
             values = leaves[tree, :, output]
@@ -222,18 +222,22 @@ def _split(column: Any, cut: int, rows: Any, level: int, nodes: Any, moved: Any)
 
 
 @inner
-def _count(column: Any, n_bins: int, rows: Any, moved: Any, nodes: Any, terms: Any, level: int, cells: Any) -> None:
-    """Sums the terms by node and bin: of the rows that have moved, and then takes those from the nodes they left."""
+def _count(
+    column: Any, n_bins: int, rows: Any, moved: Any, nodes: Any, terms: Any, level: int, width: int, cells: Any
+) -> None:
+    """Brings `cells`, the sums of `width` terms by node and bin, to this level.
+
+    Only the rows that have moved are counted. What the new nodes get, the old ones lose.
+    """
     old = cells[: len(cells) // 2 if level else 0]
     new = cells[len(old) :]
     for cell in range(len(new)):
         new[cell] = 0
-    has_one_slope = len(cells) == 2 * n_bins << level
     sums = offset(cells, 0, np.float32)
     own = offset(terms, 0, np.float32)
     for place in moved:
         cell = nodes[place] * n_bins + column[rows[place]]
-        if has_one_slope:
+        if width == 2:
             store(sums, 2 * cell, load(sums, 2 * cell, 2) + load(own, TERMS * place, 2))
         else:
             store(sums, TERMS * cell, load(sums, TERMS * cell, TERMS) + load(own, TERMS * place, TERMS))

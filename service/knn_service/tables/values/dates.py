@@ -95,7 +95,7 @@ def spelled_seconds(text: pl.Series, day_first: bool, last_year: int = LAST_YEAR
 
 
 def may_be_date(cell: object) -> bool:
-    """By its shape alone, which Python sees a thousand times sooner than `spelled_seconds` does."""
+    """A quick look at its shape, which spares most texts the calls to polars that reading them takes."""
     return isinstance(cell, str) and has_shape(cell.lower(), _ANY_DATE)
 
 

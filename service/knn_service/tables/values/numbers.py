@@ -17,6 +17,7 @@ _GROUP_SPACES = "[ '\u2019\u00a0\u2009\u202f]"
 _IP_ADDRESS = r"^[12]?\d?\d(\.[12]\d\d){3}$"
 _LETTERS = "a-df-zA-DF-Z"  # all but an exponent's
 _NO_WORD = rf"^[^{_LETTERS}]*\d[^{_LETTERS}]*$"
+# Not A11, 10-19, 60+, <30 or 1/2.
 _LIKE_A_NUMBER = re.compile(rf"(?=\D*\d)(?!.*\d(-\d|\+))[^{_LETTERS}/:<>]*|\W*(?i:inf|infinity|nan)\W*")
 _CELL = pl.col("cell")
 

@@ -19,7 +19,7 @@ from knn_service.tables.source import JsonRows
 from knn_service.tables.untyped import Origin, UnusableColumn, Wanted, counted
 
 
-def getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
+def cells_getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
     """`itemgetter`, but giving a sequence for any number of keys."""
     if len(keys) > 1:
         return itemgetter(*keys)
@@ -143,7 +143,7 @@ class Shape:
         if not keys or (self.needs_same_keys and set(map(len, piece)) != {len(keys)}):
             return None
         try:
-            rows = list(map(getter(keys), piece))
+            rows = list(map(cells_getter(keys), piece))
         except KeyError:
             return None
         if self.lists:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from knn_service import work
-from knn_service.tables.readers.json.alignment import getter
+from knn_service.tables.readers.json.alignment import cells_getter
 from knn_service.tables.readers.json.columns import NUMBER_TYPES
 
 
@@ -70,7 +70,7 @@ class MatrixBuilder:
         """The values of the number columns, row after row."""
         if len(self.names) == len(rows[0]):
             return list(chain.from_iterable(rows))
-        pick = getter([self._places[name] for name in self.names])
+        pick = cells_getter([self._places[name] for name in self.names])
         return list(chain.from_iterable(map(pick, rows)))
 
 

@@ -31,6 +31,7 @@ export function createMap({ model, memory, read, signal }, { sample, features, p
   let neighbors = [];
   let frame = null;
   let gridKey = null;
+  let isRefused = false;
 
   async function choosePlane() {
     const current = nextPlane();
@@ -53,7 +54,7 @@ export function createMap({ model, memory, read, signal }, { sample, features, p
     scatter.show({ plane, query, neighbors, ...(grid.frame !== frame && { regions: null }) });
     frame = grid.frame;
     caption.textContent = captionOf(model, sample, plane.held(query));
-    if (grid.key !== gridKey) attempt(status, () => drawRegions(grid));
+    if (grid.key !== gridKey && !isRefused) attempt(status, () => drawRegions(grid));
   }
 
   async function drawRegions(grid) {
@@ -74,10 +75,13 @@ export function createMap({ model, memory, read, signal }, { sample, features, p
     }
   }
 
-  /** The regions vary a row that has no answer, so they would only repeat why. */
-  function dropRegions() {
+  /** The regions vary the row, so while that has no answer they would only repeat why. */
+  function setRefused(refused) {
+    isRefused = refused;
+    if (!refused) return;
     nextRegions();
-    gridKey = scatter.element.ariaBusy = null;
+    gridKey = null;
+    scatter.element.ariaBusy = null;
     fill(status);
     if (planeFor) scatter.show({ regions: null });
   }
@@ -87,7 +91,7 @@ export function createMap({ model, memory, read, signal }, { sample, features, p
   const legend = h("div.legend", palette.legend(), h("span.tag", h("i.mark.own"), "Your row"));
   const card = (trial) =>
     h("section.card.map", { "aria-label": "Plot" }, controls, legend, scatter.element, caption, status, trial);
-  return { card, show, dropRegions };
+  return { card, show, setRefused };
 }
 
 /** Two features out of dozens say little, and the components of thousands are slow to find. */

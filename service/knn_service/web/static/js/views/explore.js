@@ -52,7 +52,10 @@ export async function exploreTab(page) {
 
   async function update(title = isTrying() ? "Preview" : "Predict") {
     outdate();
-    if (map) map.show();
+    if (map) {
+      map.setRefused(false);
+      map.show();
+    }
     const row = named(model, memory.query);
     const current = nextSignal();
     const asked = { rows: [row], probabilities: true, explain: true };
@@ -80,7 +83,7 @@ export async function exploreTab(page) {
   function clearAndThrow(error) {
     if (error.name !== "AbortError") {
       explain();
-      if (map) map.dropRegions();
+      if (map) map.setRefused(true);
     }
     throw error;
   }
