@@ -1,5 +1,6 @@
 """Fixtures that tests in every folder share."""
 
+import gc
 from contextlib import ExitStack
 
 import pytest
@@ -7,6 +8,13 @@ import pytest
 from tests.servers import Server
 
 pytest_plugins = ["tests.databases"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections():
+    """Looking through all the libraries and compiled kernels would take each full collection most of a second."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture
