@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from knn_service.tables.table import side_by_side
 from knn_service.tables.untyped import Mark
 from knn_service.tables.values.markers import AMONG_NUMBERS
 
@@ -98,14 +97,17 @@ def may_be_numbers(text: pl.Series) -> bool:
 
 def proven_marks(columns: Iterable[pl.Series]) -> set[Mark]:
     """The decimal marks without which some column of numbers could not be read. The columns are equally long."""
-    frame = side_by_side(list(columns))
-    has_mark = frame.select(pl.all().str.contains("[.,]").any())
-    stacked = [frame[column.name] for column in has_mark if column[0]]
-    if not stacked:
+    stacked = [column.rename("cell") for column in columns]
+    if not stacked or not len(stacked[0]):
         return set()
-    text = without_markers(pl.concat(stacked, rechunk=True).str.strip_chars())
+    n_rows = len(stacked[0])
+    text = pl.concat(stacked, rechunk=True)
+    has_mark = text.str.contains("[.,]").fill_null(False).to_numpy().reshape(-1, n_rows).any(axis=1)
+    if not has_mark.any():
+        return set()
+    text = without_markers(text.filter(pl.Series(has_mark.repeat(n_rows))).str.strip_chars())
     text = text.set(text.str.contains(_IP_ADDRESS), None)
-    shape = (len(stacked), -1)
+    shape = (-1, n_rows)
     filled = text.is_not_null().to_numpy().reshape(shape).sum(axis=1)
     with_dot = written_numbers(text, ".").is_not_null().to_numpy().reshape(shape)
     with_comma = written_numbers(text, ",").is_not_null().to_numpy().reshape(shape)
